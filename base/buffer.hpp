@@ -1,0 +1,45 @@
+// A user's memory, seen as one run of packed bytes of which any range can be read or written.
+#pragma once
+
+#include <memory>
+
+#include "base/bytes.hpp"
+
+namespace mprt {
+
+/// Where the bytes of scattered data lie. A layout describes one element and how far apart elements
+/// are, so that an offset may reach into any element. Always owned by a shared_ptr: an operation in
+/// flight keeps its layout alive.
+class Layout : public std::enable_shared_from_this<Layout> {
+ public:
+  virtual ~Layout() = default;
+  virtual void pack(const std::byte* base, std::uint64_t offset, MutableBytes into) const = 0;
+  virtual void unpack(std::byte* base, std::uint64_t offset, Bytes from) const = 0;
+};
+
+struct Buffer {
+  std::byte* base = nullptr;
+  std::uint64_t size = 0;          // Packed.
+  const Layout* layout = nullptr;  // Null when the bytes are contiguous.
+
+  /// For memory that will only be read.
+  static Buffer of(Bytes bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
+
+  [[nodiscard]] bool contiguous() const { return layout == nullptr; }
+
+  [[gnu::always_inline]] void read(std::uint64_t offset, MutableBytes into) const {
+    if (!contiguous()) [[unlikely]] {
+      return layout->pack(base, offset, into);
+    }
+    copy_bytes(into.data(), base + offset, into.size());
+  }
+
+  [[gnu::always_inline]] void write(std::uint64_t offset, Bytes from) const {
+    if (!contiguous()) [[unlikely]] {
+      return layout->unpack(base, offset, from);
+    }
+    copy_bytes(base + offset, from.data(), from.size());
+  }
+};
+
+}  // namespace mprt

@@ -1,0 +1,39 @@
+#include "base/descriptor.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace mprt {
+namespace {
+
+Mapping map(std::size_t size, int flags, int file, std::size_t offset) {
+  void* address =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file, static_cast<off_t>(offset));
+  if (address == MAP_FAILED) {
+    const int number = errno;
+    fail_errno(fmt::format("map {} of memory", format_size(size)), number);
+  }
+  return Mapping(static_cast<std::byte*>(address), Unmap{size});
+}
+
+}  // namespace
+
+void Descriptor::reset(int number) noexcept {
+  if (number_ >= 0) ::close(number_);
+  number_ = number;
+}
+
+void Unmap::operator()(std::byte* address) const { ::munmap(address, size); }
+
+Mapping map_private(std::size_t size) { return map(size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+
+Mapping map_shared(const Descriptor& file, std::size_t offset, std::size_t size) {
+  return map(size, MAP_SHARED, file.get(), offset);
+}
+
+std::size_t page_size() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
+
+}  // namespace mprt

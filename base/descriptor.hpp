@@ -1,0 +1,49 @@
+// Single owners for file descriptors, mappings and C handles.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+namespace mprt {
+
+template <auto destroy>
+struct DestroyWith {
+  void operator()(auto* handle) const { destroy(handle); }
+};
+
+template <class Handle, auto destroy>
+using Owned = std::unique_ptr<Handle, DestroyWith<destroy>>;
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    reset(std::exchange(other.number_, -1));
+    return *this;
+  }
+  ~Descriptor() { reset(); }
+
+  [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+  void reset(int number = -1) noexcept;
+
+ private:
+  int number_ = -1;
+};
+
+struct Unmap {
+  std::size_t size = 0;
+  void operator()(std::byte* address) const;
+};
+using Mapping = std::unique_ptr<std::byte, Unmap>;
+
+/// Zeroed private pages, which take memory only once they are touched.
+Mapping map_private(std::size_t size);
+Mapping map_shared(const Descriptor& file, std::size_t offset, std::size_t size);
+
+std::size_t page_size();
+
+}  // namespace mprt

@@ -1,0 +1,72 @@
+// The one place where a process sleeps: a set of descriptors, each with a handler.
+#pragma once
+
+#include <sys/epoll.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <unordered_map>
+
+#include "base/descriptor.hpp"
+
+namespace mprt {
+
+class Poller {
+ public:
+  using Handler = std::function<void(std::uint32_t events)>;
+
+  /// Keeps a descriptor in the set. Destroy it before the descriptor closes; a handler may destroy
+  /// any watch, its own too.
+  class Watch {
+   public:
+    Watch() = default;
+    Watch(Watch&& other) noexcept { *this = std::move(other); }
+    Watch& operator=(Watch&& other) noexcept;
+    ~Watch() { reset(); }
+
+    void change(std::uint32_t events);
+    void reset() noexcept;
+    explicit operator bool() const { return poller_ != nullptr; }
+
+   private:
+    friend Poller;
+    Poller* poller_ = nullptr;
+    int descriptor_ = -1;
+    std::uint64_t id_ = 0;
+  };
+
+  static constexpr std::chrono::milliseconds forever{-1};
+
+  Poller();
+
+  /// `events` are epoll's, and level-triggered unless they say otherwise.
+  [[nodiscard]] Watch watch(int descriptor, std::uint32_t events, Handler handler);
+
+  /// Runs the handlers of the ready descriptors, waiting up to `timeout` for one. True if any ran.
+  bool dispatch(std::chrono::milliseconds timeout = {});
+
+  /// Waits as dispatch() does but touches no state, so other threads may use the poller meanwhile.
+  void await(std::chrono::milliseconds timeout) const;
+
+ private:
+  void control(int operation, const Watch& watch, std::uint32_t events);
+
+  Descriptor epoll_;
+  std::uint64_t next_id_ = 0;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Handler>> handlers_;
+};
+
+/// Wakes a poller from any thread.
+class Wakeup {
+ public:
+  explicit Wakeup(Poller& poller);
+  void signal() const noexcept;
+
+ private:
+  Descriptor event_;
+  Poller::Watch watch_;
+};
+
+}  // namespace mprt

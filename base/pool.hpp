@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace mprt {
+
+/// Names an item of a pool. The generation tells a stale name from a current one.
+struct PoolId {
+  std::uint32_t index = 0;
+  std::uint32_t generation = 0;  // Odd while the item is in use.
+
+  bool operator==(const PoolId&) const = default;
+};
+
+/// The base of whatever a Pool holds.
+class Pooled {
+ public:
+  [[nodiscard]] PoolId id() const { return id_; }
+  [[nodiscard]] bool in_use() const { return id_.generation % 2 == 1; }
+
+ private:
+  template <class>
+  friend class Pool;
+  PoolId id_;
+  Pooled* next_free_ = nullptr;
+};
+
+/// Items that never move and are reused without being constructed again: whoever takes one sets
+/// the fields that it needs.
+template <class Item>
+class Pool {
+ public:
+  Item& take() {
+    if (free_ == nullptr) [[unlikely]] {
+      grow();
+    }
+    Pooled& item = *free_;
+    free_ = item.next_free_;
+    ++item.id_.generation;
+    return static_cast<Item&>(item);
+  }
+
+  void give_back(Item& item) {
+    Pooled& pooled = item;
+    ++pooled.id_.generation;
+    pooled.next_free_ = free_;
+    free_ = &pooled;
+  }
+
+  /// The item in use at `index`, or null.
+  [[nodiscard]] Item* at(std::uint32_t index) const {
+    if (index / block_size >= blocks_.size()) return nullptr;
+    Item& item = blocks_[index / block_size][index % block_size];
+    return item.in_use() ? &item : nullptr;
+  }
+
+  [[nodiscard]] Item* find(PoolId id) const {
+    Item* item = at(id.index);
+    return item != nullptr && item->id() == id ? item : nullptr;
+  }
+
+  void for_each_in_use(auto&& visit) const {
+    for (std::uint32_t index = 0; index < blocks_.size() * block_size; ++index) {
+      if (Item* item = at(index)) visit(*item);
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t block_size = 64;
+
+  [[gnu::noinline]] void grow() {
+    const auto first = static_cast<std::uint32_t>(blocks_.size() * block_size);
+    const auto& block = blocks_.emplace_back(std::make_unique<Item[]>(block_size));
+    for (std::uint32_t i = block_size; i-- > 0;) {
+      Pooled& item = block[i];
+      item.id_.index = first + i;
+      item.next_free_ = free_;
+      free_ = &item;
+    }
+  }
+
+  std::vector<std::unique_ptr<Item[]>> blocks_;
+  Pooled* free_ = nullptr;
+};
+
+}  // namespace mprt

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+namespace mprt {
+
+/// A secret of 128 random bits.
+struct Token {
+  std::array<std::byte, 16> bytes{};
+
+  static Token random();
+  /// Takes the same time wherever the two differ.
+  bool operator==(const Token& other) const;
+};
+
+}  // namespace mprt

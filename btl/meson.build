@@ -1,0 +1,5 @@
+btl = declare_dependency(dependencies: [base, sees['btl']])
+subdir('self')
+subdir('shm')
+subdir('verbs')
+subdir('tcp')

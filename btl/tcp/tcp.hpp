@@ -1,0 +1,17 @@
+// The TCP BTL, for hosts with no RDMA.
+#pragma once
+
+#include <memory>
+
+#include "btl/btl.hpp"
+
+namespace mprt::btl::tcp {
+
+struct Settings {
+  std::vector<std::string> interfaces;  // "eth0" or "10.1.0.0/16". Empty: choose.
+  std::chrono::seconds timeout{60};     // A peer that the network cannot reach for so long is lost.
+};
+
+std::unique_ptr<Btl> open(Host& host, const Settings& settings);
+
+}  // namespace mprt::btl::tcp

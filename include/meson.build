@@ -1,0 +1,1 @@
+install_subdir('mprt', install_dir: get_option('includedir'))
