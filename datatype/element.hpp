@@ -1,0 +1,40 @@
+// The basic elements of which datatypes are made.
+#pragma once
+
+#include <cstdint>
+
+namespace mprt {
+
+/// Named by representation: MPI_LONG, MPI_INT64_T and MPI_AINT are all `int64` on a 64-bit machine.
+enum class Element : std::uint8_t {
+  byte,  // Uninterpreted.
+  boolean,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float32,
+  float64,
+  long_double,
+  complex_float32,
+  complex_float64,
+  complex_long_double,
+  // A value and an index, for MINLOC and MAXLOC. In memory they lie as in a C struct; packed, they
+  // have no padding, so float64_int32 has a size of 12 and an extent of 16.
+  int16_int32,
+  int32_int32,
+  int64_int32,
+  float32_int32,
+  float64_int32,
+  long_double_int32,
+  float32_float32,
+  float64_float64,
+};
+
+inline constexpr int element_kinds = static_cast<int>(Element::float64_float64) + 1;
+
+}  // namespace mprt
