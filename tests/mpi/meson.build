@@ -1,0 +1,1 @@
+executable('datatype_test', 'datatype_test.cpp', dependencies: [datatype, gtest])
