@@ -1,0 +1,185 @@
+// The point-to-point messaging layer (PML): tagged messages over the lanes of the BTLs.
+//
+// A small message goes eagerly, on credit that bounds what its receiver may have to hold. Any other
+// goes by rendezvous (rendezvous.hpp). Nothing here blocks, checks arguments or is thread-safe.
+#pragma once
+
+#include <memory_resource>
+
+#include "pml/matcher.hpp"
+#include "pml/peer.hpp"
+#include "pml/rendezvous.hpp"
+#include "pml/settings.hpp"
+
+namespace mprt::pml {
+
+/// Finds the lane to a rank, at its first use.
+class Router {
+ public:
+  virtual btl::Endpoint& route(Rank peer) = 0;
+  /// Polls every BTL once. True if anything happened.
+  bool poll() {
+    bool happened = false;
+    for (btl::Btl* btl : polled_) happened |= btl->poll();
+    return happened;
+  }
+
+ protected:
+  ~Router() = default;
+  std::vector<btl::Btl*> polled_;
+};
+
+enum class Mode : std::uint8_t { standard, synchronous };
+
+class Pml {
+ public:
+  Pml(Router& router, int job_size, const Settings& settings);
+
+  /// Null if the send is done already. `source` is this rank's number in the communicator.
+  [[nodiscard, gnu::always_inline]] Request* isend(Address to, int source, int tag,
+                                                   const Buffer& buffer,
+                                                   Mode mode = Mode::standard);
+  [[nodiscard, gnu::always_inline]] Request& irecv(Envelope pattern, const Buffer& buffer);
+
+  /// The message that a receive would take now, or null.
+  [[nodiscard]] const Message* probe(Envelope pattern) { return matcher_.find_message(pattern); }
+  /// The same, but only irecv(Message&) can then receive it.
+  [[nodiscard]] Message* claim(Envelope pattern);
+  /// Takes its turn among the receives, and is done when it has claimed a message.
+  [[nodiscard]] Request& iclaim(Envelope pattern);
+  [[nodiscard]] Request& irecv(Message& claimed, const Buffer& buffer);
+
+  /// Cancels a receive or claim that has not matched. Any other request goes on.
+  void cancel(Request& request);
+  /// Calls `waiter` from a later progress() once the request is done, also if it is done already.
+  void notify(Request& request, Waiter& waiter);
+  /// Gives back a request that is done, and whose waiter, if it has one, has been called.
+  [[gnu::always_inline]] void release(Request& request) {
+    if (!request.buffer.contiguous()) [[unlikely]] {
+      request.layout.reset();
+    }
+    requests_.give_back(request);
+  }
+  /// Lets a request finish and release itself.
+  void abandon(Request& request);
+
+  /// True if anything happened.
+  bool progress() {
+    const bool happened = router_.poll();
+    if (backlogged_.empty() && finished_.empty() && !rendezvous_.stalled()) [[likely]] {
+      return happened;
+    }
+    return catch_up() || happened;
+  }
+  /// Whether the lanes have taken all that was given to them, and no transfer is under way.
+  [[nodiscard]] bool quiet() const;
+
+  /// For btl::Host.
+  btl::Inbox& attach(Rank rank, btl::Endpoint& endpoint);
+  /// Replaces an endpoint that has carried nothing.
+  void reroute(Rank rank, btl::Endpoint& endpoint);
+
+  void for_each_request(auto&& visit) const { requests_.for_each_in_use(visit); }
+  [[nodiscard]] const List<Message>& unexpected() const { return matcher_.messages(); }
+  /// The payload of the unexpected messages.
+  [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }
+
+ private:
+  friend Peer;
+  friend Rendezvous;
+
+  struct Releaser final : Waiter {
+    explicit Releaser(Pml& owner) : pml(owner) {}
+    void finished(Request& request) override { pml.release(request); }
+    Pml& pml;
+  };
+
+  Peer& peer(Rank rank) {
+    Peer* known = peers_[index_of(rank)].get();
+    return known != nullptr ? *known : meet(rank, router_.route(rank));
+  }
+  Peer& meet(Rank rank, btl::Endpoint& endpoint);
+
+  [[gnu::always_inline]] Request& start(Request::Role role, const Buffer& buffer);
+  [[gnu::always_inline]] void finish(Request& request, Request::State end = Request::State::done) {
+    request.state = end;
+    if (request.waiter != nullptr) [[unlikely]] {
+      finished_.push_back(request);
+    }
+  }
+  bool catch_up();
+
+  // send.cpp
+  Request& start_send(Peer& to, Envelope envelope, const Buffer& buffer);
+  Request* send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mode mode);
+  Request& queue_eager(Peer& to, Envelope envelope, const Buffer& buffer, std::uint64_t taken);
+
+  // receive.cpp
+  void eager_arrived(Peer& from, Envelope envelope, std::uint64_t size, Request* receive);
+  void offer_arrived(Peer& from, const wire::Offer& offer);
+  Message& keep(Peer& from, Envelope envelope, std::uint64_t size, Request* claim);
+  void hand_over(Message& message, Request& claim);
+  void consume(Message& message, Request& receive);
+  void raise_allowance(Peer& peer);
+
+  Router& router_;
+  std::vector<std::unique_ptr<Peer>> peers_;
+  Pool<Request> requests_;
+  Matcher matcher_;
+  List<Peer> backlogged_;
+  List<Request> finished_;  // Done, with a waiter that has not been called.
+
+  Settings settings_;
+  Rendezvous rendezvous_{*this};
+  Pool<Outgoing> outgoing_;
+  Pool<Message> messages_;
+  std::pmr::unsynchronized_pool_resource payloads_;
+  std::uint64_t held_bytes_ = 0;
+  std::uint64_t spare_allowance_;
+  Releaser releaser_{*this};
+};
+
+inline Request& Pml::start(Request::Role role, const Buffer& buffer) {
+  Request& request = requests_.take();
+  request.role = role;
+  request.state = Request::State::unmatched;
+  request.buffer.base = buffer.base;
+  request.buffer.size = buffer.size;
+  request.buffer.layout = buffer.layout;
+  request.waiter = nullptr;
+  if (!buffer.contiguous()) [[unlikely]] {
+    request.layout = buffer.layout->shared_from_this();
+  }
+  return request;
+}
+
+inline Request* Pml::isend(Address to, int source, int tag, const Buffer& buffer, Mode mode) {
+  Peer& target = peer(to.rank);
+  const Envelope envelope{to.context, source, tag};
+  const std::uint64_t size = buffer.size;
+  if (size > target.eager_limit_ || size + Message::overhead > target.credit_ ||
+      !target.backlog_.empty() || mode != Mode::standard) [[unlikely]] {
+    return send_slowly(target, envelope, buffer, mode);
+  }
+  target.credit_ -= size + Message::overhead;
+  const wire::PackedEager header = wire::pack_eager(envelope, size);
+  const std::uint64_t taken = target.endpoint_->send(bytes_of(header), buffer, 0, size);
+  if (taken == sizeof header + size) [[likely]] {
+    return nullptr;
+  }
+  return &queue_eager(target, envelope, buffer, taken);
+}
+
+inline Request& Pml::irecv(Envelope pattern, const Buffer& buffer) {
+  Request& request = start(Request::Role::receive, buffer);
+  if (Message* message = matcher_.find_message(pattern)) {
+    matcher_.remove(*message);
+    consume(*message, request);
+  } else {
+    request.envelope = pattern;
+    matcher_.post(request, pattern);
+  }
+  return request;
+}
+
+}  // namespace mprt::pml

@@ -1,0 +1,138 @@
+// Brings messages and receives together, whichever comes first, and lends senders the room for
+// messages that have to wait.
+#include <algorithm>
+
+#include "pml/pml.hpp"
+
+namespace mprt::pml {
+namespace {
+
+/// More would not speed up a stream, and would leave less for other peers.
+constexpr std::uint64_t ample_allowance = 4 * MiB;
+
+void match(Request& receive, Envelope envelope, std::uint64_t size) {
+  receive.envelope = envelope;
+  receive.size = size;
+  receive.state = Request::State::moving;
+}
+
+bool has_buffer(const Request* request) {
+  return request != nullptr && request->role == Request::Role::receive;
+}
+
+}  // namespace
+
+void Pml::eager_arrived(Peer& from, Envelope envelope, std::uint64_t size, Request* receive) {
+  if (has_buffer(receive)) {
+    match(*receive, envelope, size);
+    from.repay(size);
+    return from.expect({.buffer = receive->buffer, .end = size, .request = receive});
+  }
+  Message& message = keep(from, envelope, size, receive);
+  message.payload = size <= message.small.size()
+                        ? message.small.data()
+                        : static_cast<std::byte*>(payloads_.allocate(size));
+  held_bytes_ += size;
+  from.expect({.buffer = {message.payload, size}, .end = size, .message = &message});
+}
+
+void Pml::offer_arrived(Peer& from, const wire::Offer& offer) {
+  if (offer.starved != 0) raise_allowance(from);
+  Request* receive = matcher_.take_receive(offer.envelope);
+  if (has_buffer(receive)) {
+    match(*receive, offer.envelope, offer.size);
+    return rendezvous_.accept(from, *receive, offer);
+  }
+  Message& message = keep(from, offer.envelope, offer.size, receive);
+  message.payload = nullptr;
+  std::ranges::copy(bytes_of(offer), message.small.begin());
+}
+
+Message& Pml::keep(Peer& from, Envelope envelope, std::uint64_t size, Request* claim) {
+  Message& message = messages_.take();
+  message.envelope = envelope;
+  message.size = size;
+  message.peer = &from;
+  if (claim != nullptr) {
+    hand_over(message, *claim);
+  } else {
+    matcher_.hold(message);
+  }
+  return message;
+}
+
+void Pml::hand_over(Message& message, Request& claim) {
+  match(claim, message.envelope, message.size);
+  claim.claimed = &message;
+  finish(claim);
+}
+
+void Pml::consume(Message& message, Request& receive) {
+  Peer& from = *message.peer;
+  match(receive, message.envelope, message.size);
+  if (message.payload == nullptr) {
+    rendezvous_.accept(from, receive, load<wire::Offer>(message.small.data()));
+    return messages_.give_back(message);
+  }
+
+  // The rest of a message that is still arriving goes straight to the receive.
+  const bool arriving = from.arrival_.message == &message;
+  const std::uint64_t arrived = arriving ? from.arrival_.offset : message.size;
+  if (const std::uint64_t fits = std::min(arrived, receive.buffer.size); fits != 0) {
+    receive.buffer.write(0, {message.payload, fits});
+  }
+  if (arriving) {
+    from.expect({receive.buffer, arrived, message.size, &receive});
+  } else {
+    finish(receive);
+  }
+
+  if (message.payload != message.small.data()) payloads_.deallocate(message.payload, message.size);
+  held_bytes_ -= message.size;
+  from.repay(message.size);
+  messages_.give_back(message);
+}
+
+Message* Pml::claim(Envelope pattern) {
+  Message* message = matcher_.find_message(pattern);
+  if (message != nullptr) matcher_.remove(*message);
+  return message;
+}
+
+Request& Pml::iclaim(Envelope pattern) {
+  Request& request = start(Request::Role::claim, {});
+  if (Message* message = claim(pattern)) {
+    hand_over(*message, request);
+  } else {
+    request.envelope = pattern;
+    matcher_.post(request, pattern);
+  }
+  return request;
+}
+
+Request& Pml::irecv(Message& claimed, const Buffer& buffer) {
+  Request& request = start(Request::Role::receive, buffer);
+  consume(claimed, request);
+  return request;
+}
+
+void Pml::cancel(Request& request) {
+  if (request.role == Request::Role::send || request.state != Request::State::unmatched) return;
+  matcher_.withdraw(request);
+  request.size = 0;
+  finish(request, Request::State::cancelled);
+}
+
+void Pml::raise_allowance(Peer& peer) {
+  if (peer.allowance_ < ample_allowance) {
+    const std::uint64_t more = std::min(std::max(peer.allowance_, 16 * KiB), spare_allowance_);
+    spare_allowance_ -= more;
+    peer.allowance_ += more;
+    peer.owed_ += more;
+  }
+  if (peer.owed_ != 0) peer.return_credit();
+}
+
+void Peer::return_credit() { post(wire::Credit{.amount = std::exchange(owed_, 0)}); }
+
+}  // namespace mprt::pml
