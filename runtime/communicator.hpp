@@ -1,0 +1,64 @@
+// A communicator: who its members are, and sending to them by rank. Arguments are checked above.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pml/pml.hpp"
+
+namespace mprt::runtime {
+
+class Engine;
+
+/// Contexts come in pairs, so that collectives never match a user's receive.
+constexpr pml::Context collective_context(pml::Context context) {
+  return pml::Context{static_cast<std::uint32_t>(context) + 1};
+}
+
+class Communicator : public std::enable_shared_from_this<Communicator> {
+ public:
+  /// `members[rank]` is this process. `remote` is the other group of an intercommunicator.
+  Communicator(Engine& engine, std::vector<pml::Address> members, int rank,
+               std::vector<pml::Address> remote = {});
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator();
+
+  [[nodiscard]] Engine& engine() const { return engine_; }
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+  [[nodiscard]] pml::Context context() const { return context_; }
+  [[nodiscard]] bool inter() const { return !remote_.empty(); }
+  [[nodiscard]] std::span<const pml::Address> members() const { return members_; }
+  /// Whom a source or destination names: the remote group if there is one, or else the members.
+  [[nodiscard]] std::span<const pml::Address> targets() const { return targets_; }
+  [[nodiscard]] bool has_target(int rank) const {
+    return static_cast<unsigned>(rank) < targets_.size();
+  }
+
+  [[nodiscard]] pml::Envelope pattern(int source, int tag) const { return {context_, source, tag}; }
+
+  /// Null if the send is done already.
+  [[nodiscard, gnu::always_inline]] pml::Request* isend(
+      const Buffer& buffer, int destination, int tag, pml::Mode mode = pml::Mode::standard) const {
+    return pml_.isend(targets_[static_cast<unsigned>(destination)], rank_, tag, buffer, mode);
+  }
+  [[nodiscard, gnu::always_inline]] pml::Request& irecv(const Buffer& buffer, int source,
+                                                        int tag) const {
+    return pml_.irecv(pattern(source, tag), buffer);
+  }
+
+  std::string name;
+
+ private:
+  Engine& engine_;
+  pml::Pml& pml_;
+  std::vector<pml::Address> members_;
+  std::vector<pml::Address> remote_;
+  std::span<const pml::Address> targets_;
+  int rank_;
+  pml::Context context_;
+};
+
+}  // namespace mprt::runtime

@@ -1,0 +1,66 @@
+// What a rank does while it has nothing to do: it spins, then yields, then sleeps. When ranks
+// outnumber cores it yields at once. With several threads, this is also the engine's one lock.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+#include "base/clock.hpp"
+#include "base/poller.hpp"
+
+namespace mprt::runtime {
+
+class Call;
+class Engine;
+
+class Idler {
+ public:
+  /// One stretch of waiting in which nothing has happened.
+  struct Spell {
+    std::uint32_t polls = 0;
+    std::uint32_t naps = 0;
+    Clock::time_point since;  // Set once the first spins are over.
+  };
+
+  Idler(Engine& engine, Poller& poller, std::chrono::microseconds spin_time);
+
+  /// For a waiting call, after a progress() that found nothing.
+  [[gnu::always_inline]] void idle(Spell& spell, const Call& call) {
+    if ((++spell.polls & spin_mask_) == 0) rest(spell, call);
+  }
+  /// The same, for a call that does not wait.
+  void found_nothing();
+  /// Ends a sleep. Any thread may call it, without the lock.
+  void wake() const noexcept { wakeup_.signal(); }
+
+  void allow_threads();
+  [[nodiscard]] bool threaded() const { return threaded_; }
+  void enter();
+  void leave();
+
+ private:
+  void rest(Spell& spell, const Call& call) noexcept;
+  bool glance();
+  void give_way();
+  bool sleep(Spell& spell);
+  void wake_sleepers();
+
+  std::uint32_t spin_mask_;
+  bool threaded_ = false;
+  bool oversubscribed_;
+  Engine& engine_;
+  Poller& poller_;
+  Wakeup wakeup_;
+  std::chrono::microseconds spin_time_;
+  std::chrono::nanoseconds glanced_{};
+
+  // One sleeping thread, the watcher, waits on the poller; any others wait for it.
+  std::recursive_mutex lock_;
+  std::condition_variable_any turn_;
+  std::atomic<int> queueing_ = 0;  // Threads that want the lock.
+  bool watched_ = false;
+  bool watcher_woken_ = false;
+};
+
+}  // namespace mprt::runtime

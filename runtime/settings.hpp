@@ -1,0 +1,53 @@
+// Every MPRT_* variable, read through one table.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "btl/shm/shm.hpp"
+#include "btl/tcp/tcp.hpp"
+#include "btl/verbs/verbs.hpp"
+#include "pml/settings.hpp"
+
+namespace mprt::runtime {
+
+struct Settings {
+  struct Transports {
+    bool shm = true;
+    bool verbs = true;
+    bool tcp = true;
+  };
+
+  Transports transports;
+  pml::Settings pml;
+  btl::shm::Settings shm;
+  btl::verbs::Settings verbs;
+  btl::tcp::Settings tcp;
+  std::chrono::seconds startup_timeout{300};
+  std::chrono::microseconds spin_time{2000};
+};
+
+struct Setting {
+  const char* name;
+  const char* fallback;  // The default, in words.
+  const char* meaning;
+  /// Throws an Error whose text says what the value should be.
+  void (*read)(Settings& settings, std::string_view value);
+};
+
+std::span<const Setting> setting_table();
+
+using Environment = std::map<std::string, std::string>;
+
+/// This process's MPRT_* variables. One that is empty counts as not set.
+Environment mprt_environment();
+
+/// Throws an Error that names a malformed variable and its value.
+Settings read_settings(const Environment& environment);
+
+/// A warning for each variable that is no setting. Names that begin with MPRT_INTERNAL_ pass from
+/// the launcher to the ranks, and are left alone.
+std::vector<std::string> misspelt_settings(const Environment& environment);
+
+}  // namespace mprt::runtime
