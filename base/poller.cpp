@@ -2,6 +2,8 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -72,5 +74,19 @@ Wakeup::Wakeup(Poller& poller)
       })) {}
 
 void Wakeup::signal() const noexcept { ::eventfd_write(event_.get(), 1); }
+
+Timer::Timer(Poller& poller, std::function<void()> handler)
+    : timer_(
+          checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")),
+      watch_(poller.watch(timer_.get(), EPOLLIN,
+                          [timer = timer_.get(), handler = std::move(handler)](std::uint32_t) {
+                            std::uint64_t expiries = 0;
+                            if (::read(timer, &expiries, sizeof expiries) > 0) handler();
+                          })) {}
+
+void Timer::start(std::chrono::milliseconds delay) const {
+  const itimerspec when{.it_value = {delay.count() / 1000, delay.count() % 1000 * 1'000'000}};
+  checked(::timerfd_settime(timer_.get(), 0, &when, nullptr), "start a timer");
+}
 
 }  // namespace mprt

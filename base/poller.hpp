@@ -69,4 +69,16 @@ class Wakeup {
   Poller::Watch watch_;
 };
 
+/// Runs a handler from a poller, once for each start().
+class Timer {
+ public:
+  Timer(Poller& poller, std::function<void()> handler);
+  /// Replaces an earlier start. A delay of 0 only cancels it.
+  void start(std::chrono::milliseconds delay) const;
+
+ private:
+  Descriptor timer_;
+  Poller::Watch watch_;
+};
+
 }  // namespace mprt

@@ -1,0 +1,120 @@
+#include "btl/tcp/socket.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "base/error.hpp"
+
+namespace mprt::btl::tcp {
+namespace {
+
+constexpr int tcp_rto_max_ms = 44;  // Since Linux 6.15; older kernels refuse it.
+
+ssize_t transfer(long call, int socket, Bytes first, Bytes second, int flags) {
+  std::array<iovec, 2> parts{{{const_cast<std::byte*>(first.data()), first.size()},
+                              {const_cast<std::byte*>(second.data()), second.size()}}};
+  msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  return ::syscall(call, socket, &message, flags);
+}
+
+}  // namespace
+
+// An accepted socket inherits all of this from its listener.
+Socket Socket::open(const Address& address, std::chrono::seconds timeout) {
+  const int family = address.is_ipv4() ? AF_INET : AF_INET6;
+  Socket socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket && errno != EAFNOSUPPORT) fail_errno("open a TCP socket");
+  if (!socket) return socket;
+  socket.coalesce(false);
+  if (address.is_loopback()) {
+    // Loopback has no congestion, and an algorithm that paces (BBR) only adds timers to it.
+    constexpr std::string_view plain = "reno";
+    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, plain.data(), plain.size());
+  }
+  if (timeout.count() > 0) {
+    // A live kernel answers probes even for a stopped process. Three missed ones end an idle lane.
+    const auto interval = std::clamp<std::int64_t>(timeout.count() / 5, 1, 120);
+    socket.set(SOL_SOCKET, SO_KEEPALIVE, 1);
+    socket.set(IPPROTO_TCP, TCP_KEEPIDLE, interval);
+    socket.set(IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    socket.set(IPPROTO_TCP, TCP_KEEPCNT, std::clamp<std::int64_t>(timeout.count() / 120, 3, 127));
+    socket.set(IPPROTO_TCP, tcp_rto_max_ms, interval * 1000);
+  }
+  return socket;
+}
+
+Socket Socket::listen(Address& address, std::chrono::seconds timeout) {
+  Socket socket = open(address, timeout);
+  sockaddr_storage native{};
+  const socklen_t size = address.to_native(native);
+  if (!socket || ::bind(socket.get(), reinterpret_cast<sockaddr*>(&native), size) != 0 ||
+      ::listen(socket.get(), std::numeric_limits<int>::max()) != 0) {
+    return {};
+  }
+  address.port = socket.local_address().port;
+  return socket;
+}
+
+Socket Socket::dial(const Address& address, std::chrono::seconds timeout) {
+  Socket socket = open(address, timeout);
+  if (!socket) return socket;
+  socket.set(IPPROTO_TCP, TCP_USER_TIMEOUT, std::chrono::milliseconds(timeout).count() * 3 / 4);
+  sockaddr_storage native{};
+  const socklen_t size = address.to_native(native);
+  const int result = ::connect(socket.get(), reinterpret_cast<sockaddr*>(&native), size);
+  if (result != 0 && errno != EINPROGRESS) return {};
+  return socket;
+}
+
+Socket Socket::accept() const {
+  return Socket(::accept4(get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+Address Socket::local_address() const {
+  sockaddr_storage native{};
+  socklen_t size = sizeof native;
+  checked(::getsockname(get(), reinterpret_cast<sockaddr*>(&native), &size), "name a socket");
+  return Address::of(reinterpret_cast<sockaddr&>(native));
+}
+
+ssize_t Socket::write(Bytes first, Bytes second) const {
+  return transfer(SYS_sendmsg, get(), first, second, MSG_NOSIGNAL);
+}
+
+ssize_t Socket::read(MutableBytes first, MutableBytes second) const {
+  return transfer(SYS_recvmsg, get(), first, second, 0);
+}
+
+void Socket::coalesce(bool on) const { set(IPPROTO_TCP, TCP_NODELAY, on ? 0 : 1); }
+
+// With an even value, Linux sends the acknowledgement that is due and goes on delaying later ones.
+void Socket::acknowledge() const { set(IPPROTO_TCP, TCP_QUICKACK, 2); }
+
+bool Socket::all_acknowledged() const {
+  int queued = 0;
+  return ::ioctl(get(), SIOCOUTQ, &queued) != 0 || queued == 0;
+}
+
+void Socket::lift_time_limit() const { set(IPPROTO_TCP, TCP_USER_TIMEOUT, 0); }
+
+std::chrono::milliseconds Socket::unanswered_for() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  ::getsockopt(get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  const std::uint32_t silent = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
+  // One probe may be on its way to a full window, whose answers can be minutes apart.
+  return std::chrono::milliseconds(info.tcpi_retransmits > 0 || info.tcpi_probes > 1 ? silent : 0);
+}
+
+// Failure is ignored: a broken connection shows in the next read or write.
+void Socket::set(int level, int option, std::int64_t value) const {
+  const auto narrow = static_cast<int>(std::min<std::int64_t>(value, INT32_MAX));
+  ::setsockopt(get(), level, option, &narrow, sizeof narrow);
+}
+
+}  // namespace mprt::btl::tcp

@@ -1,0 +1,53 @@
+// A non-blocking TCP socket, and what the kernel has to be told about it.
+#pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+
+#include "base/descriptor.hpp"
+#include "btl/tcp/address.hpp"
+
+namespace mprt::btl::tcp {
+
+/// Calls that can fail leave the reason in errno.
+class Socket : public Descriptor {
+ public:
+  using Descriptor::Descriptor;
+
+  /// Listens on a free port, which it writes into `address`. Empty if it cannot.
+  static Socket listen(Address& address, std::chrono::seconds timeout);
+  /// Begins to connect. Empty if that fails at once.
+  static Socket dial(const Address& address, std::chrono::seconds timeout);
+  [[nodiscard]] Socket accept() const;
+  [[nodiscard]] Address local_address() const;
+
+  // Not through libc's wrappers, which pay for thread cancellation with two atomic operations.
+  [[nodiscard]] ssize_t write(Bytes bytes) const {
+    return ::syscall(SYS_sendto, get(), bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0);
+  }
+  [[nodiscard]] ssize_t read(MutableBytes bytes) const {
+    return ::syscall(SYS_recvfrom, get(), bytes.data(), bytes.size(), 0, nullptr, nullptr);
+  }
+  [[nodiscard]] ssize_t write(Bytes first, Bytes second) const;
+  [[nodiscard]] ssize_t read(MutableBytes first, MutableBytes second) const;
+
+  /// Whether small writes wait in the kernel until earlier ones are acknowledged (Nagle's rule).
+  /// Turning it off sends what waits.
+  void coalesce(bool on) const;
+  void acknowledge() const;
+  [[nodiscard]] bool all_acknowledged() const;
+
+  /// The kernel's time limit also counts a peer that does not read, such as a stopped one, as
+  /// lost. So it holds only until the lane opens, and unanswered_for() takes over.
+  void lift_time_limit() const;
+  /// How long the peer's kernel has been silent, if it owes an answer; otherwise 0.
+  [[nodiscard]] std::chrono::milliseconds unanswered_for() const;
+
+ private:
+  static Socket open(const Address& address, std::chrono::seconds timeout);
+  void set(int level, int option, std::int64_t value) const;
+};
+
+}  // namespace mprt::btl::tcp
