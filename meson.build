@@ -2,7 +2,8 @@ project('mprt', 'c', 'cpp',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=release'])
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=release',
+                    'libdir=lib', 'pkgconfig.relocatable=true'])
 
 add_project_arguments('-Wshadow', '-Wconversion', '-Wno-missing-field-initializers',
   '-fvisibility=hidden', '-fvisibility-inlines-hidden', '-fno-plt',
@@ -37,6 +38,7 @@ subdir('mpi')
 subdir('api')
 subdir('lib')
 subdir('launcher')
+subdir('packaging')
 if get_option('tests')
   subdir('examples')
   subdir('benchmarks')
