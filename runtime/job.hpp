@@ -27,8 +27,11 @@ class Job {
   /// The ranks on this host, in order, this one among them.
   [[nodiscard]] virtual const std::vector<Rank>& neighbours() const = 0;
   virtual std::string host_name(Rank rank) = 0;
-  /// Whether this host's ranks outnumber the CPUs that they may run on.
+  /// Whether this host's ranks outnumber the CPUs that they may run on. Under launchers other
+  /// than mprun, this is a cautious guess until the first exchange.
   [[nodiscard]] virtual bool oversubscribed() const = 0;
+  /// The packet socket that leads to mprun (see base/launch.hpp), or -1.
+  [[nodiscard]] virtual int launcher_socket() const = 0;
 
   /// Publishes `value`, and returns once every rank has published its own. Throws if one has not
   /// within `patience`, unless that is 0.

@@ -1,0 +1,14 @@
+// What the two kinds of Job share.
+#pragma once
+
+#include "base/launch.hpp"
+#include "runtime/job.hpp"
+
+namespace mprt::runtime {
+
+std::unique_ptr<Job> join_through_pmix();
+
+std::string own_host_name();
+void print_last_words(const std::string& text);
+
+}  // namespace mprt::runtime
