@@ -1,0 +1,65 @@
+// What a rank publishes about its ports, and how two ranks pair them.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "btl/btl.hpp"
+
+namespace mprt::btl::verbs {
+
+inline constexpr std::size_t max_rails = std::tuple_size_v<Key>;
+
+enum class Fabric : std::uint8_t { infiniband, roce, iwarp };
+
+/// A GID, or an IP address in the same form: IPv4 is mapped into IPv6.
+using Octets = std::array<std::uint8_t, 16>;
+
+bool is_ipv4(const Octets& octets);
+std::string text_of(const Octets& octets);
+
+/// One way to reach a port.
+struct Locator {
+  Octets gid{};
+  Octets ip{};
+  std::uint16_t subnet_bits = 0;  // 0 without an IP address.
+  std::uint16_t listener = 0;     // librdmacm's port at that address; 0 without one.
+  std::uint16_t closed_port = 0;  // Bound but not listening, so the kernel refuses callers at once.
+  std::uint8_t gid_index = 0;
+  std::uint8_t gid_type = 0;
+};
+
+struct RailAddress {
+  std::array<char, 32> name{};  // "mlx5_0:1", for pairing like with like.
+  std::array<Locator, 4> locators{};
+  std::uint64_t flush_address = 0;  // A word that peers may read, to push their writes into memory.
+  std::uint32_t flush_key = 0;
+  std::uint32_t max_message = 0;
+  std::uint32_t datagram_qp = 0;  // The direct connector's; 0 without one.
+  std::uint16_t lid = 0;
+  std::uint16_t window = 0;  // How many packets one peer may have unacknowledged by credits.
+  std::uint16_t mtu = 0;     // An ibv_mtu.
+  std::uint16_t locator_count = 0;
+  std::uint8_t reads_issued = 0;
+  std::uint8_t reads_served = 0;
+  Fabric fabric{};
+  bool needs_global_route = false;
+};
+
+/// A rail of this rank and one of the peer's that can be connected.
+struct Pairing {
+  std::size_t rail = 0;
+  std::size_t remote_rail = 0;
+  Locator local;
+  Locator remote;
+  bool direct = false;  // Otherwise through librdmacm.
+};
+
+/// Uses each rail at most once. Both ranks get the same pairs in the same order, provided that
+/// exactly one of them is `lower`.
+std::vector<Pairing> pair_rails(std::span<const RailAddress> ours,
+                                std::span<const RailAddress> theirs, bool lower);
+
+}  // namespace mprt::btl::verbs

@@ -1,0 +1,55 @@
+#include "btl/verbs/background.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/error.hpp"
+
+namespace mprt::btl::verbs {
+namespace {
+
+Descriptor open_event() {
+  return Descriptor(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd"));
+}
+
+}  // namespace
+
+Background::Background() : news_(open_event()), stop_(open_event()) {}
+
+Background::~Background() {
+  ::eventfd_write(stop_.get(), 1);
+  if (thread_.joinable()) thread_.join();
+}
+
+void Background::start(int descriptor, std::function<bool()> serve) {
+  auto body = [descriptor, stop = stop_.get(), serve = std::move(serve)] {
+    std::array waits{pollfd{descriptor, POLLIN}, pollfd{stop, POLLIN}};
+    while (waits[1].revents == 0) {
+      if (::poll(waits.data(), waits.size(), -1) > 0 && waits[0].revents != 0 && !serve()) return;
+    }
+  };
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  int failure = 0;
+  try {
+    thread_ = std::thread(std::move(body));
+  } catch (const std::system_error& error) {
+    failure = error.code().value();
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (failure != 0) fail_errno("start a thread", failure);
+}
+
+void Background::announce() const { ::eventfd_write(news_.get(), 1); }
+
+void Background::acknowledge() const {
+  eventfd_t unused = 0;
+  ::eventfd_read(news_.get(), &unused);
+}
+
+}  // namespace mprt::btl::verbs

@@ -1,0 +1,32 @@
+// Finding and judging the host's RDMA ports.
+#pragma once
+
+#include "btl/verbs/address.hpp"
+#include "btl/verbs/calls.hpp"
+#include "btl/verbs/survey.hpp"
+
+namespace mprt::btl::verbs {
+
+/// A packet holds a prefix and a whole header, so no limit on messages may be smaller.
+inline constexpr std::uint32_t min_message_size = 2 * max_header_size;
+
+struct Port {
+  PortReport report;
+  Owned<ibv_context, ibv_close_device> context;
+  ibv_device_attr device{};
+  std::uint8_t number = 0;
+  std::uint16_t partition = 0;    // An index into the P_Key table.
+  RailAddress address;            // Without locators: the connectors add those that work.
+  std::vector<Locator> locators;  // Candidates, best first.
+};
+
+/// Every port of every device, best first. Those that cannot be used say why in their report.
+std::vector<Port> find_ports(const Settings& settings);
+
+/// Whether `choice`, such as "mlx5_0" or "mlx5_0:1", means this port.
+bool names(const std::string& choice, const PortReport& port);
+
+/// Raises the soft limit on locked memory to the hard one, and returns it if it binds this process.
+std::optional<std::uint64_t> raise_lock_limit();
+
+}  // namespace mprt::btl::verbs

@@ -1,0 +1,102 @@
+// A rail is one port in use, with the queues and packet buffers that all of its connections share.
+#pragma once
+
+#include "base/list.hpp"
+#include "btl/verbs/port.hpp"
+
+namespace mprt::btl::verbs {
+
+inline constexpr std::uint32_t eager_size = 8 * KiB;
+/// Room for a packet's prefix, a header and an eager payload.
+inline constexpr std::uint32_t slot_size = eager_size + 2 * max_header_size;
+inline constexpr std::uint32_t max_inline_size = 256;
+
+/// Holds a packet that is too long to be sent inline, until the device has finished with it.
+struct SendSlot : Link<> {
+  std::byte* data = nullptr;
+  std::uint64_t sequence = 0;  // Its work request's place on the send queue.
+};
+
+class Rail {
+ public:
+  struct Plan {
+    int job_size = 1;
+    std::size_t rail_count = 1;
+    std::optional<std::uint64_t> lock_limit;
+  };
+
+  Rail(Port port, const Plan& plan, Poller& poller);
+
+  [[nodiscard]] Port& port() { return port_; }
+  [[nodiscard]] const std::string& name() const { return port_.report.name; }
+  [[nodiscard]] ibv_pd* domain() const { return domain_.get(); }
+  [[nodiscard]] ibv_cq* completions() const { return completions_.get(); }
+  [[nodiscard]] std::uint32_t slot_key() const { return slot_key_; }
+  [[nodiscard]] std::uint32_t send_depth() const { return send_depth_; }
+  [[nodiscard]] std::size_t locked_bytes() const { return memory_.get_deleter().size; }
+  /// Where the word that flushes a write is read to.
+  [[nodiscard]] ibv_sge flush_target() const;
+  [[nodiscard]] int registration_flags(Access access) const;
+
+  [[nodiscard]] OwnedQp create_queue_pair() { return create_queue_pair(port_.report.inline_size); }
+
+  // Receiving. Where the fabric retries a send that finds no buffer, all connections share one
+  // receive queue. Elsewhere each has its own, filled from a block that covers all of its credits.
+
+  [[nodiscard]] bool shares_receives() const { return shared_receives_ != nullptr; }
+  /// Returns a slot to the shared queue, in batches.
+  void repost(std::uint64_t slot) {
+    batch_entries_[batched_].addr = batch_[batched_].wr_id = slot;
+    if (++batched_ == batch_.size()) post_batch();
+  }
+  /// Returns a slot to a connection's own queue.
+  void repost(std::uint64_t slot, ibv_qp* queue_pair) const;
+  std::byte* take_block();
+  void post_block(std::byte* block, ibv_qp* queue_pair) const;
+  void give_back_block(std::byte* block) { free_blocks_.push_back(block); }
+
+  // Sending.
+
+  [[nodiscard]] std::size_t send_slot_count() const { return send_slots_.size(); }
+  std::vector<SendSlot*> free_send_slots;
+  /// How many more signalled work requests the completion queue is sure to hold.
+  std::uint32_t signals_left = 0;
+
+  /// Makes the next completion wake the poller.
+  void request_wakeup();
+
+  /// The device's last word on the link, for error messages.
+  bool link_down = false;
+  /// Why the rail has stopped working; empty while it works.
+  std::string fault;
+
+ private:
+  OwnedQp create_queue_pair(std::uint32_t inline_size, bool may_fail = false);
+  void create_queues(std::uint32_t receive_slots, Poller& poller);
+  void create_slots(std::uint32_t receive_slots, const Plan& plan);
+  void probe_inline_size();
+  void post_batch();
+
+  // Destroyed bottom to top: the kernel refuses to free an object that another still uses.
+  Port port_;
+  Owned<ibv_pd, ibv_dealloc_pd> domain_;
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  Owned<ibv_cq, ibv_destroy_cq> completions_;
+  Mapping memory_;
+  OwnedRegion slot_region_;
+  OwnedRegion flush_region_;
+  Owned<ibv_srq, ibv_destroy_srq> shared_receives_;
+  Poller::Watch channel_watch_;
+
+  std::size_t batched_ = 0;
+  std::array<ibv_recv_wr, 16> batch_{};
+  std::array<ibv_sge, 16> batch_entries_{};
+  std::vector<SendSlot> send_slots_;
+  std::vector<std::byte*> free_blocks_;
+  std::uint32_t block_slots_ = 0;
+  std::uint32_t slot_key_ = 0;
+  std::uint32_t send_depth_ = 0;
+  bool wakeup_requested_ = false;
+};
+
+}  // namespace mprt::btl::verbs

@@ -1,0 +1,254 @@
+// The BTL itself: takes completions and the devices' events, and hands each to its connection.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "btl/verbs/cache.hpp"
+#include "btl/verbs/stations.hpp"
+
+namespace mprt::btl::verbs {
+namespace {
+
+class Verbs final : public Btl {
+ public:
+  Verbs(Host& host, const Settings& settings, Choice choice)
+      : choice_(std::move(choice)),
+        rails_(choice_.rails()),
+        cache_(rails_, settings.cache_size, choice_.lock_limit, host.poller()),
+        commons_{host, cache_, settings.timeout, {}},
+        switchboard_(commons_, choice_.stations) {}
+
+  [[nodiscard]] Blob address() const override {
+    Blob all;
+    for (Rail* rail : rails_) {
+      const Bytes one = bytes_of(rail->port().address);
+      all.insert(all.end(), one.begin(), one.end());
+    }
+    return all;
+  }
+
+  void start() override {
+    for (const Station& station : choice_.stations) {
+      if (station.rdmacm) station.rdmacm->start(switchboard_);
+      if (station.direct) station.direct->start(switchboard_);
+      event_watches_.push_back(commons_.host.poller().watch(
+          station.rail->port().context->async_fd, EPOLLIN,
+          [this, index = event_watches_.size()](std::uint32_t) { take_event(index); }));
+    }
+  }
+
+  Endpoint& connect(Rank peer) override { return switchboard_.connect(peer); }
+
+  bool poll() override {
+    bool happened = false;
+    for (Rail* rail : rails_) {
+      const int count = ibv_poll_cq(rail->completions(), int(batch_.size()), batch_.data());
+      if (count == 0) continue;
+      if (count < 0) [[unlikely]] {
+        break_rail(*rail, "its completion queue cannot be polled");
+        continue;
+      }
+      happened = true;
+      for (const ibv_wc& completion : std::span(batch_.data(), std::size_t(count))) {
+        take(*rail, completion);
+      }
+    }
+    return happened;
+  }
+
+  void prepare_to_sleep() override {
+    for (Rail* rail : rails_) rail->request_wakeup();
+  }
+
+  [[nodiscard]] bool drained() override {
+    bool all = !switchboard_.busy();
+    for (const auto& connection : switchboard_.connections()) {
+      if (connection->open_qp_number != 0 && !connection->drained()) all = false;
+    }
+    return all;
+  }
+
+  void expect_hangups() override { switchboard_.expect_hangups(); }
+  void keep(MutableBytes memory) override { cache_.keep(memory); }
+  void forget(MutableBytes memory) override { cache_.forget(memory); }
+
+  [[nodiscard]] Counters counters() const override {
+    std::map<std::string, std::uint64_t> sums;
+    for (const auto& connection : switchboard_.connections()) {
+      const Connection::Totals& totals = connection->totals();
+      sums["work requests"] += connection->work_requests();
+      sums["work requests signalled"] += totals.signalled;
+      sums["bytes read over " + connection->rail.name()] += totals.bytes_read;
+      sums["bytes written over " + connection->rail.name()] += totals.bytes_written;
+    }
+    Counters all = cache_.counters();
+    all.insert(all.end(), sums.begin(), sums.end());
+    return all;
+  }
+
+ private:
+  [[gnu::always_inline]] void take(Rail& rail, const ibv_wc& completion) {
+    if (completion.status != IBV_WC_SUCCESS || Ticket{completion.wr_id}.work() != Work::receive)
+        [[unlikely]] {
+      return take_other(rail, completion);
+    }
+    const auto* slot = reinterpret_cast<const std::byte*>(completion.wr_id);
+    const auto prefix = load<Prefix>(slot);
+    const auto& connections = switchboard_.connections();
+    if (prefix.connection >= connections.size() ||
+        connections[prefix.connection]->open_qp_number != completion.qp_num) [[unlikely]] {
+      return take_first_packet(rail, completion);
+    }
+    Connection& connection = *connections[prefix.connection];
+    connection.peer.receive(connection, slot, completion.byte_len, prefix.credits);
+  }
+
+  /// The callee's first packet is the greeting. The caller's may overtake its greeting's
+  /// completion.
+  [[gnu::noinline]] void take_first_packet(Rail& rail, const ibv_wc& completion) {
+    Connection* connection = find(rail, completion.qp_num);
+    if (connection == nullptr) {  // Of an attempt that has been abandoned.
+      if (rail.shares_receives()) rail.repost(completion.wr_id);
+      return;
+    }
+    if (connection->opening.state == Opening::State::open) {
+      fail(ErrorCode::protocol, "{}", connection->peer.explain(*connection, "a packet is garbled"));
+    }
+    const bool greeting = connection->opening.state == Opening::State::accepting;
+    switchboard_.open(*connection);
+    if (greeting) return connection->repost(completion.wr_id);
+    take_again(rail, completion);
+  }
+
+  [[gnu::noinline]] void take_again(Rail& rail, const ibv_wc& completion) {
+    take(rail, completion);
+  }
+
+  [[gnu::noinline]] void take_other(Rail& rail, const ibv_wc& completion) {
+    if (completion.status != IBV_WC_SUCCESS) return take_failure(rail, completion);
+    const Ticket ticket{completion.wr_id};
+    Connection& connection = *switchboard_.connections()[ticket.connection()];
+    if (connection.qp_number() != completion.qp_num) return;  // Of an abandoned attempt.
+    connection.complete(ticket);
+    if (ticket.work() == Work::greeting) switchboard_.open(connection);
+
+    // Room only ever comes from a completion.
+    List<Peer> behind;
+    while (!commons_.behind.empty()) behind.push_back(commons_.behind.pop_front());
+    while (!behind.empty()) behind.pop_front().catch_up();
+  }
+
+  [[gnu::cold]] void take_failure(Rail& rail, const ibv_wc& completion) {
+    const Ticket ticket{completion.wr_id};
+    const bool receive = ticket.work() == Work::receive;
+    if (receive && rail.shares_receives()) rail.repost(completion.wr_id);
+    Connection* connection = find(rail, completion.qp_num);
+    if (connection == nullptr) return;
+    // A flushed receive is only the echo of a failure, or on iWARP of a peer that has left.
+    if (receive && completion.status == IBV_WC_WR_FLUSH_ERR) {
+      return switchboard_.hung_up(*connection);
+    }
+    const bool silent = completion.status == IBV_WC_RETRY_EXC_ERR;
+    switchboard_.lose(*connection, fmt::format("{} failed: {}{}", connection->describe(ticket),
+                                               ibv_wc_status_str(completion.status),
+                                               silent ? " (the peer's port does not answer)" : ""));
+  }
+
+  void take_event(std::size_t index) {
+    Rail& rail = *rails_[index];
+    ibv_async_event event{};
+    if (ibv_get_async_event(rail.port().context.get(), &event) != 0) {
+      if (errno == EAGAIN) return;
+      const std::string cause = "its events cannot be read: " + errno_text();
+      event_watches_[index].reset();
+      return break_rail(rail, cause);
+    }
+    // Acknowledged first: until then, destroying the object that it concerns would block.
+    ibv_ack_async_event(&event);
+    const std::string report =
+        fmt::format("the device reports \"{}\"", ibv_event_type_str(event.event_type));
+    switch (event.event_type) {
+      case IBV_EVENT_PORT_ERR:  // Links flap. The queue pairs' timers decide what is lost.
+      case IBV_EVENT_PORT_ACTIVE:
+        if (event.element.port_num != rail.port().number) return;
+        rail.link_down = event.event_type == IBV_EVENT_PORT_ERR;
+        return;
+      case IBV_EVENT_QP_FATAL:
+      case IBV_EVENT_QP_REQ_ERR:
+      case IBV_EVENT_QP_ACCESS_ERR:
+        if (Connection* connection = find(rail, event.element.qp->qp_num)) {
+          switchboard_.lose(*connection, report);
+        }
+        return;
+      case IBV_EVENT_CQ_ERR:
+      case IBV_EVENT_SRQ_ERR:
+      case IBV_EVENT_DEVICE_FATAL:
+        return break_rail(rail, report);
+      default:
+        return;
+    }
+  }
+
+  /// Fatal only if a connection on it is open.
+  [[gnu::cold]] void break_rail(Rail& rail, const std::string& cause) {
+    rail.fault = cause;
+    for (const auto& connection : switchboard_.connections()) {
+      if (&connection->rail == &rail) switchboard_.lose(*connection, cause);
+    }
+  }
+
+  Connection* find(const Rail& rail, std::uint32_t qp_number) {
+    for (const auto& connection : switchboard_.connections()) {
+      if (&connection->rail == &rail && connection->qp_number() == qp_number) return &*connection;
+    }
+    return nullptr;
+  }
+
+  // Destroyed bottom to top: connections, then users' regions, then listeners, queues and devices.
+  Choice choice_;
+  std::vector<Rail*> rails_;
+  Cache cache_;
+  Commons commons_;
+  Switchboard switchboard_;
+  std::vector<Poller::Watch> event_watches_;
+  std::array<ibv_wc, 16> batch_{};
+};
+
+std::string reasons_of(const std::vector<PortReport>& ports, auto included) {
+  std::vector<std::string> reasons;
+  for (const PortReport& port : ports) {
+    if (!port.passed_over.empty() && included(port)) {
+      reasons.push_back(port.name + ": " + port.passed_over);
+    }
+  }
+  return join(reasons, "; ");
+}
+
+void insist_on(const std::string& device, const std::vector<PortReport>& ports) {
+  const auto named = [&](const PortReport& port) { return names(device, port); };
+  const auto used = [&](const PortReport& port) { return named(port) && port.passed_over.empty(); };
+  if (std::any_of(ports.begin(), ports.end(), used)) return;
+  if (const std::string reasons = reasons_of(ports, named); !reasons.empty()) {
+    fail(ErrorCode::transport, "MPRT_VERBS_DEVICE names {}.", reasons);
+  }
+  std::vector<std::string> present;
+  present.reserve(ports.size());
+  for (const PortReport& port : ports) present.push_back(port.name);
+  fail(ErrorCode::transport, "MPRT_VERBS_DEVICE names {}, but this host has {}.", device,
+       present.empty() ? "no RDMA device" : "only " + join(present, ", "));
+}
+
+}  // namespace
+
+std::unique_ptr<Btl> open(Host& host, const Settings& settings) {
+  Choice choice = open_stations(settings, host.job_size(), host.poller());
+  for (const std::string& device : settings.devices) insist_on(device, choice.ports);
+  if (choice.ports.empty()) return nullptr;
+  if (choice.stations.empty()) {
+    fail(ErrorCode::transport, "{}.", reasons_of(choice.ports, [](auto&) { return true; }));
+  }
+  const std::string faults = reasons_of(choice.ports, [](auto& port) { return port.faulty; });
+  if (!faults.empty()) host.notice(fmt::format("passing over {}.", faults));
+  return std::make_unique<Verbs>(host, settings, std::move(choice));
+}
+
+}  // namespace mprt::btl::verbs

@@ -1,0 +1,121 @@
+#include "btl/verbs/watch.hpp"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <fstream>
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+
+namespace mprt::btl::verbs {
+namespace {
+
+/// Visits the private anonymous mappings in rising order, until `visit` returns false.
+void for_each_anonymous_mapping(auto visit) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    Range range;
+    char sharing = 0;
+    std::uint64_t inode = 0;
+    const int fields =
+        std::sscanf(line.c_str(), "%" SCNxPTR "-%" SCNxPTR " %*3c%c %*s %*s %" SCNu64, &range.begin,
+                    &range.end, &sharing, &inode);
+    if (fields == 4 && sharing == 'p' && inode == 0 && !visit(range)) return;
+  }
+}
+
+uffdio_range kernel_range(Range range) { return {range.begin, range.end - range.begin}; }
+
+}  // namespace
+
+MemoryWatch::MemoryWatch()
+    : faults_(checked(static_cast<int>(
+                          ::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY)),
+                      "use userfaultfd")) {
+  uffdio_api api{
+      .api = UFFD_API,
+      .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP};
+  checked(::ioctl(faults_.get(), UFFDIO_API, &api), "get userfaultfd's events");
+  if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0) {
+    fail(ErrorCode::system, "this kernel's userfaultfd has no write-protect mode.");
+  }
+  monitor_.start(faults_.get(), [this] {
+    read_events();
+    return true;
+  });
+}
+
+/// Closing the descriptor is not enough: a forked child may hold it open, and the next munmap would
+/// then wait for ever. Enrolling first leaves alone the mappings of another userfaultfd.
+MemoryWatch::~MemoryWatch() {
+  for_each_anonymous_mapping([this](Range mapping) {
+    uffdio_range range = kernel_range(mapping);
+    if (enrol(mapping)) ::ioctl(faults_.get(), UFFDIO_UNREGISTER, &range);
+    return true;
+  });
+}
+
+bool MemoryWatch::enrol(Range mapping) const {
+  uffdio_register request{.range = kernel_range(mapping), .mode = UFFDIO_REGISTER_MODE_WP};
+  return ::ioctl(faults_.get(), UFFDIO_REGISTER, &request) == 0;
+}
+
+/// Whole mappings are enrolled. A part would split its mapping, which mremap then refuses to move.
+std::optional<std::vector<Range>> MemoryWatch::watch(Range range) {
+  std::uintptr_t next = range.begin / page_size() * page_size();
+  const std::uintptr_t end = round_up(range.end, page_size());
+  std::vector<Range> pages;
+  for_each_anonymous_mapping([&](Range mapping) {
+    if (mapping.end <= next) return true;
+    if (mapping.begin > next || !enrol(mapping)) return false;
+    pages.push_back({next, std::min(mapping.end, end)});
+    next = pages.back().end;
+    return next < end;
+  });
+  if (next < end) return std::nullopt;
+  return pages;
+}
+
+/// The event for munmap comes after the fact, when another thread may already have mapped the
+/// address again; and shmat over a mapping sends none. Asking for a zero page where there is a page
+/// catches both: it gives EAGAIN while any event is unread, ENOENT if the range is no longer in an
+/// enrolled mapping, and otherwise EEXIST.
+bool MemoryWatch::undisturbed(std::span<const Range> pages) const {
+  return std::all_of(pages.begin(), pages.end(), [this](Range range) {
+    uffdio_zeropage request{.range = kernel_range(range)};
+    return ::ioctl(faults_.get(), UFFDIO_ZEROPAGE, &request) != 0 && errno == EEXIST;
+  });
+}
+
+std::span<const Range> MemoryWatch::changes() {
+  const std::lock_guard lock(mutex_);
+  if (logged_ == 0) return {};
+  monitor_.acknowledge();
+  std::copy_n(log_.begin(), logged_, taken_.begin());
+  return {taken_.data(), std::exchange(logged_, 0)};
+}
+
+void MemoryWatch::read_events() {
+  const std::lock_guard lock(mutex_);
+  for (uffd_msg event{}; ::read(faults_.get(), &event, sizeof event) == sizeof event;) {
+    if (logged_ == 0) monitor_.announce();
+    const auto& moved = event.arg.remap;
+    const Range range = event.event == UFFD_EVENT_REMAP
+                            ? Range{moved.from, moved.from + moved.len}
+                            : Range{event.arg.remove.start, event.arg.remove.end};
+    if (logged_ < log_.size()) {
+      log_[logged_++] = range;
+    } else {  // Forgetting too much is safe.
+      log_.back() = {std::min(log_.back().begin, range.begin),
+                     std::max(log_.back().end, range.end)};
+    }
+  }
+}
+
+}  // namespace mprt::btl::verbs
