@@ -80,6 +80,7 @@ class Pml {
   void reroute(Rank rank, btl::Endpoint& endpoint);
 
   void for_each_request(auto&& visit) const { requests_.for_each_in_use(visit); }
+  [[nodiscard]] const Pool<Request>& requests() const { return requests_; }
   [[nodiscard]] const List<Message>& unexpected() const { return matcher_.messages(); }
   /// The payload of the unexpected messages.
   [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }

@@ -1,0 +1,39 @@
+// How a call fails. Bindings throw; the entry guard (binding.hpp) turns whatever was thrown into a
+// call of the error handler and a return code.
+#pragma once
+
+#include <fmt/core.h>
+#include <mpi.h>
+
+#include <stdexcept>
+
+namespace mprt::mpi {
+
+struct Failure : std::runtime_error {
+  Failure(int error, const std::string& text, MPI_Comm owner = MPI_COMM_NULL)
+      : std::runtime_error(text), code(error), comm(owner) {}
+
+  int code;
+  MPI_Comm comm;  // Whose handler hears of it, if the call has no communicator among its arguments.
+};
+
+[[noreturn, gnu::cold]] void refuse_with(int code, fmt::string_view format,
+                                         fmt::format_args arguments);
+
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(int code,
+                                                   fmt::format_string<Arguments...> format,
+                                                   Arguments... arguments) {
+  refuse_with(code, format, fmt::make_format_args(arguments...));
+}
+
+inline bool is_fatal(MPI_Errhandler handler) {
+  return handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT;
+}
+
+/// These two are for a catch block. The first converts the exception that was caught.
+Failure current_failure();
+/// The second gives it to the handler of `comm`, or else of MPI_COMM_SELF, and returns its code.
+[[gnu::cold]] int raise_current(const char* function, MPI_Comm comm);
+
+}  // namespace mprt::mpi

@@ -1,0 +1,145 @@
+// What the C interface keeps between MPI_Init and MPI_Finalize, and finding it by handle.
+// The engine's lock guards all of it.
+#pragma once
+
+#include <array>
+#include <map>
+#include <thread>
+
+#include "datatype/datatype.hpp"
+#include "mpi/failure.hpp"
+#include "mpi/table.hpp"
+#include "runtime/call.hpp"
+
+namespace mprt::mpi {
+
+using runtime::Call;
+using runtime::Communicator;
+
+class Operation;
+class SendBuffer;
+struct Keyval;
+struct Recipe;
+
+struct Attribute {
+  int key;
+  void* value;
+  std::shared_ptr<const Keyval> keyval;
+};
+using Attributes = std::vector<Attribute>;  // Oldest first.
+
+using Group = std::vector<Rank>;
+using Info = std::vector<std::pair<std::string, std::string>>;
+
+struct Topology {
+  int kind;  // MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH.
+  /// This rank's neighbours, in the order that neighbourhood collectives use. A grid has two for
+  /// each dimension, the lower one first, and MPI_PROC_NULL beyond its edges.
+  std::vector<int> sources, destinations;
+  std::vector<int> dims, periods;  // Of a grid.
+  std::vector<int> index, edges;   // Of a graph.
+  bool weighted = false;           // Of a distributed graph.
+  std::vector<int> source_weights, destination_weights;
+};
+
+struct Comm {
+  std::shared_ptr<Communicator> communicator;  // Null until an MPI_Comm_idup has completed.
+  MPI_Comm handle = MPI_COMM_NULL;
+  MPI_Errhandler errhandler = MPI_ERRORS_ARE_FATAL;
+  std::shared_ptr<const Topology> topology;
+  std::shared_ptr<SendBuffer> send_buffer;
+  Attributes attributes;
+};
+
+struct Type {
+  DatatypePtr datatype;
+  MPI_Datatype handle = MPI_DATATYPE_NULL;
+  bool committed = false;
+  std::shared_ptr<const Recipe> recipe;  // Null for a predefined type.
+  std::string name;
+  Attributes attributes;
+};
+
+struct State {
+  /// The predefined datatypes' handles are this many numbers from MPI_DATATYPE_NULL on.
+  static constexpr std::size_t predefined_range = 256;
+  static std::uintptr_t predefined_index(MPI_Datatype handle) {
+    return number_of(handle) - number_of(MPI_DATATYPE_NULL);
+  }
+
+  State(runtime::Engine& joined, int level);
+  ~State();
+
+  runtime::Engine& engine;
+  Comm world;
+  /// The size of each predefined type that has no padding, and otherwise 0.
+  std::array<std::uint8_t, predefined_range> dense_sizes{};
+  Comm self;
+  int thread_level;
+  std::thread::id main_thread = std::this_thread::get_id();
+
+  std::array<std::unique_ptr<Type>, predefined_range> predefined_types;
+  Table<MPI_Comm, Comm> comms;
+  Table<MPI_Datatype, Type> types;
+  Table<MPI_Group, Group> groups;
+  Table<MPI_Message, pml::Message*> claims;
+  Table<MPI_Request, std::unique_ptr<Operation>> operations;
+  std::vector<std::unique_ptr<Operation>> orphans;  // Freed before they were done.
+  std::shared_ptr<SendBuffer> send_buffer;
+
+  std::vector<MPI_Comm_errhandler_function*> errhandlers;  // By handle, from first_handle on.
+  std::map<int, std::weak_ptr<const Keyval>> keyvals;
+  std::map<int, std::shared_ptr<const Keyval>> unfreed_keyvals;
+  std::map<int, int> predefined_attributes;
+  int next_key = first_handle;
+};
+
+/// Null before MPI_Init and after MPI_Finalize.
+[[gnu::visibility("hidden")]] extern State* state;
+
+[[noreturn, gnu::cold]] void refuse_inactive();
+[[noreturn, gnu::cold]] void refuse_handle(int code, const char* kind, const void* handle,
+                                           const void* null);
+
+[[gnu::always_inline]] inline State& active_state() {
+  if (state == nullptr) refuse_inactive();
+  return *state;
+}
+
+/// Null if the handle names none.
+Comm* find_comm(MPI_Comm handle);
+/// MPI_COMM_SELF if the handle names none.
+Comm& comm_for_errors(MPI_Comm handle);
+
+// Each of these throws if the handle is not valid.
+Comm& object_of_other(MPI_Comm handle);
+[[gnu::always_inline]] inline Comm& object_of(MPI_Comm handle) {
+  return handle == MPI_COMM_WORLD ? state->world : object_of_other(handle);
+}
+Type& object_of(MPI_Datatype handle);
+Group& object_of(MPI_Group handle);
+/// A copy; of MPI_INFO_NULL, an empty one.
+Info info_of(MPI_Info handle);
+
+/// A handle for a new communicator, or MPI_COMM_NULL for a null one.
+MPI_Comm add_comm(std::shared_ptr<Communicator> communicator, MPI_Errhandler errhandler,
+                  std::shared_ptr<const Topology> topology = {});
+MPI_Group add_group(Group group);
+MPI_Info add_info(Info info);
+void add_predefined_types(State& fresh);
+
+/// Runs the user's code without the engine's lock, so that it may make any call and wait in it.
+inline int call_back(Call& call, auto&& function) {
+  struct Unlocked {
+    explicit Unlocked(runtime::Idler& lock) : idler(lock.threaded() ? &lock : nullptr) {
+      if (idler != nullptr) idler->leave();
+    }
+    ~Unlocked() {
+      if (idler != nullptr) idler->enter();
+    }
+    runtime::Idler* idler;
+  } const unlocked(call.engine().idler());
+  return function();
+}
+
+}  // namespace mprt::mpi
