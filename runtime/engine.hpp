@@ -56,7 +56,10 @@ class Engine {
   /// The sentence for a receive that is truncated().
   [[nodiscard]] static std::string describe_truncation(const pml::Request& receive);
   /// Ends every rank. The user sees "mprt: " and the text.
-  [[noreturn]] void abort(int status, const std::string& text) const { job_->abort(status, text); }
+  [[noreturn]] void abort(int status, const std::string& text) const {
+    job_->abort(status, text);
+    std::abort();
+  }
 
  private:
   friend Communicator;
