@@ -121,8 +121,9 @@ inline void check_rank(const char* role, int rank, std::size_t size, int code = 
   if (tag < 0) refuse(MPI_ERR_TAG, "the tag is {}, and must not be negative", tag);
 }
 
-/// Throws if it is an intercommunicator.
+// Each throws if the communicator is of the other kind.
 Communicator& intra(const Comm& comm);
+Communicator& inter(const Comm& comm);
 
 /// Copies as much as fits in `room` bytes with a terminator, and returns the length copied.
 int copy_text(std::string_view text, char* into, std::size_t room);

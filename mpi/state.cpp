@@ -97,6 +97,11 @@ Communicator& intra(const Comm& comm) {
   return *comm.communicator;
 }
 
+Communicator& inter(const Comm& comm) {
+  if (!comm.communicator->inter()) refuse(MPI_ERR_COMM, "this call needs an intercommunicator");
+  return *comm.communicator;
+}
+
 int copy_text(std::string_view text, char* into, std::size_t room) {
   if (room == 0) return 0;
   const std::size_t length = text.copy(&*Out(into), room - 1);

@@ -148,7 +148,6 @@ MPRT_MPI(Comm_create_group, MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* n
 MPRT_MPI(Comm_split, MPI_Comm comm, int color, int key, MPI_Comm* newcomm);
 MPRT_MPI(Comm_split_type, MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm* newcomm);
 MPRT_MPI(Comm_free, MPI_Comm* comm);
-MPRT_MPI(Comm_disconnect, MPI_Comm* comm);
 MPRT_MPI(Comm_get_parent, MPI_Comm* parent);
 MPRT_MPI(Comm_set_info, MPI_Comm comm, MPI_Info info);
 MPRT_MPI(Comm_get_info, MPI_Comm comm, MPI_Info* info_used);

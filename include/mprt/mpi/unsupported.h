@@ -84,3 +84,4 @@ MPRT_UNSUPPORTED(File_write_at_all, MPI_File fh, MPI_Offset offset, const void* 
 /* Starting processes */
 MPRT_UNSUPPORTED(Comm_spawn, const char* command, char* argv[], int maxprocs, MPI_Info info,
                  int root, MPI_Comm comm, MPI_Comm* intercomm, int errcodes[]);
+MPRT_UNSUPPORTED(Comm_disconnect, MPI_Comm* connected);
