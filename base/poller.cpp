@@ -61,9 +61,9 @@ bool Poller::dispatch(std::chrono::milliseconds timeout) {
   return count > 0;
 }
 
-void Poller::await(std::chrono::milliseconds timeout) const {
-  pollfd set{.fd = epoll_.get(), .events = POLLIN};
-  ::poll(&set, 1, static_cast<int>(timeout.count()));
+bool Poller::await(std::chrono::milliseconds timeout, const Descriptor& also) const {
+  std::array<pollfd, 2> both{{{epoll_.get(), POLLIN}, {also.get(), POLLIN}}};
+  return ::poll(both.data(), both.size(), static_cast<int>(timeout.count())) != 0;
 }
 
 Wakeup::Wakeup(Poller& poller)

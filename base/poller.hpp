@@ -47,8 +47,9 @@ class Poller {
   /// Runs the handlers of the ready descriptors, waiting up to `timeout` for one. True if any ran.
   bool dispatch(std::chrono::milliseconds timeout = {});
 
-  /// Waits as dispatch() does but touches no state, so other threads may use the poller meanwhile.
-  void await(std::chrono::milliseconds timeout) const;
+  /// Waits until dispatch() has work or `also` is readable; false at the timeout. It touches no
+  /// state, so other threads may use the poller meanwhile.
+  [[nodiscard]] bool await(std::chrono::milliseconds timeout, const Descriptor& also) const;
 
  private:
   void control(int operation, const Watch& watch, std::uint32_t events);

@@ -84,8 +84,10 @@ std::size_t Peer::read_header(Bytes bytes) {
         pml_.offer_arrived(*this, offer);
       });
     case wire::Kind::credit:
-      return with_header<wire::Credit>(
-          bytes, [&](const wire::Credit& credit) { credit_ += credit.amount; });
+      return with_header<wire::Credit>(bytes, [&](const wire::Credit& credit) {
+        credit_ += credit.amount;
+        if (credit.closing != 0) pml_.closing_arrived(*this);
+      });
     case wire::Kind::accept:
       return with_header<wire::Accept>(bytes, rendezvous);
     case wire::Kind::window:

@@ -93,6 +93,7 @@ class Peer final : public btl::Inbox, public Link<> {
   btl::Endpoint* attached_ = nullptr;
   bool attached_twice_ = false;
   bool settled_ = false;
+  bool closing_ = false;
 };
 
 }  // namespace mprt::pml

@@ -1,5 +1,7 @@
 #include "pml/pml.hpp"
 
+#include <set>
+
 namespace mprt::pml {
 
 // Half of the unexpected limit is shared out evenly, which needs no message. The other half goes
@@ -51,11 +53,41 @@ bool Pml::catch_up() {
   return happened;
 }
 
+void Pml::close() {
+  closed_ = true;
+  std::set<Peer*> owing_answers;
+  for_each_request([&](const Request& request) {
+    if (request.role == Request::Role::send && request.state == Request::State::unmatched) {
+      owing_answers.insert(request.peer);
+    }
+  });
+  for (Peer* other : owing_answers) other->post(wire::Credit{.closing = 1});
+  decline_offers();
+}
+
+void Pml::closing_arrived(Peer& from) {
+  from.closing_ = true;
+  if (closed_) decline_offers();
+}
+
+void Pml::decline_offers() {
+  for (Message& message : matcher_.messages()) {
+    if (message.payload != nullptr || !message.peer->closing_) continue;
+    matcher_.remove(message);
+    declined_.push_back(message);
+    const auto offer = load<wire::Offer>(message.small.data());
+    message.peer->post(wire::Moved{.last = 1, .exposer = offer.sender});
+  }
+}
+
 bool Pml::quiet() const {
-  bool moving = false;
-  for_each_request(
-      [&](const Request& request) { moving |= request.state == Request::State::moving; });
-  return !moving && backlogged_.empty() && finished_.empty();
+  bool quiet = backlogged_.empty() && finished_.empty();
+  if (!quiet) return false;
+  for_each_request([&](const Request& request) {
+    quiet &= request.done() ||
+             (request.role != Request::Role::send && request.state == Request::State::unmatched);
+  });
+  return quiet;
 }
 
 }  // namespace mprt::pml

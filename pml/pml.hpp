@@ -71,7 +71,10 @@ class Pml {
     }
     return catch_up() || happened;
   }
-  /// Whether the lanes have taken all that was given to them, and no transfer is under way.
+  /// The program will start nothing more. An offer between two closed ranks that no posted receive
+  /// takes is declined, so that every send comes to an end.
+  void close();
+  /// Whether every send is done, and every receive that has matched.
   [[nodiscard]] bool quiet() const;
 
   /// For btl::Host.
@@ -82,6 +85,7 @@ class Pml {
   void for_each_request(auto&& visit) const { requests_.for_each_in_use(visit); }
   [[nodiscard]] const Pool<Request>& requests() const { return requests_; }
   [[nodiscard]] const List<Message>& unexpected() const { return matcher_.messages(); }
+  [[nodiscard]] const List<Message>& declined() const { return declined_; }
   /// The payload of the unexpected messages.
   [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }
 
@@ -109,6 +113,8 @@ class Pml {
     }
   }
   bool catch_up();
+  void closing_arrived(Peer& from);
+  void decline_offers();
 
   // send.cpp
   Request& start_send(Peer& to, Envelope envelope, const Buffer& buffer);
@@ -138,6 +144,8 @@ class Pml {
   std::uint64_t held_bytes_ = 0;
   std::uint64_t spare_allowance_;
   Releaser releaser_{*this};
+  bool closed_ = false;
+  List<Message> declined_;
 };
 
 inline Request& Pml::start(Request::Role role, const Buffer& buffer) {

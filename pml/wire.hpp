@@ -89,7 +89,8 @@ struct Data {
 
 struct Credit {
   Kind kind = Kind::credit;
-  std::array<std::uint8_t, 7> unused{};
+  std::uint8_t closing = 0;  // The sender is finalizing, and has offers that are not answered.
+  std::array<std::uint8_t, 6> unused{};
   std::uint64_t amount = 0;
 };
 
