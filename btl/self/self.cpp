@@ -1,0 +1,80 @@
+#include "btl/self/self.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace mprt::btl::self {
+namespace {
+
+class Self final : public Btl, public Endpoint {
+ public:
+  explicit Self(Host& host) : host_(host) {
+    constexpr auto unlimited = std::numeric_limits<std::uint64_t>::max();
+    limits_ = {.eager_size = 64 * KiB, .max_transfer = unlimited, .fragment_size = unlimited};
+  }
+
+  [[nodiscard]] Blob address() const override { return Blob(1); }
+  [[nodiscard]] std::string describe() const override { return "self"; }
+
+  Endpoint& connect(Rank peer) override {
+    inbox_ = &host_.attach(peer, *this);
+    return *this;
+  }
+
+  std::uint64_t send(Bytes header, const Buffer& payload, std::uint64_t offset,
+                     std::uint64_t size) override {
+    if (filling_->used + header.size() > capacity) return 0;
+    std::byte* const to = filling_->bytes.get() + filling_->used;
+    size = std::min(size, capacity - filling_->used - header.size());
+    copy_bytes(to, header.data(), header.size());
+    if (size != 0) payload.read(offset, {to + header.size(), size});
+    filling_->used += header.size() + size;
+    return header.size() + size;
+  }
+
+  // Delivery may send, so it reads one queue while the other fills.
+  bool poll() override {
+    if (filling_->used == 0) return false;
+    std::swap(filling_, draining_);
+    inbox_->deliver({draining_->bytes.get(), std::exchange(draining_->used, 0)});
+    return true;
+  }
+  bool drained() override { return filling_->used == 0; }
+
+  std::optional<Region> acquire(MutableBytes /*buffer*/, std::uint64_t /*offset*/,
+                                std::uint64_t size, Access /*access*/) override {
+    return Region{.size = size};
+  }
+  Post get(Fragment& fragment) override {
+    std::memmove(fragment.local, remote(fragment), fragment.size);
+    return Post::done;
+  }
+  Post put(Fragment& fragment) override {
+    std::memmove(remote(fragment), fragment.local, fragment.size);
+    return Post::done;
+  }
+
+ private:
+  static constexpr std::size_t capacity = 128 * KiB;
+
+  struct Queue {
+    Mapping bytes = map_private(capacity);
+    std::size_t used = 0;
+  };
+
+  static void* remote(const Fragment& fragment) {
+    return reinterpret_cast<void*>(fragment.remote_address);
+  }
+
+  Host& host_;
+  Inbox* inbox_ = nullptr;
+  std::array<Queue, 2> queues_;
+  Queue* filling_ = queues_.data();
+  Queue* draining_ = &queues_[1];
+};
+
+}  // namespace
+
+std::unique_ptr<Btl> open(Host& host) { return std::make_unique<Self>(host); }
+
+}  // namespace mprt::btl::self
