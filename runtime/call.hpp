@@ -14,7 +14,7 @@ struct Site {
 
 class Call {
  public:
-  /// The lock is recursive: a user's callback may call the runtime, though it must not wait there.
+  /// Calls may nest, as when a user's callback calls the runtime.
   [[gnu::always_inline]] Call(Engine& engine, const char* name, Site site = {})
       : engine_(engine), name_(name), site_(site), locked_(engine.idler().threaded()) {
     if (locked_) [[unlikely]] {

@@ -16,7 +16,7 @@ constexpr pml::Context collective_context(pml::Context context) {
   return pml::Context{static_cast<std::uint32_t>(context) + 1};
 }
 
-class Communicator : public std::enable_shared_from_this<Communicator> {
+class Communicator : public std::enable_shared_from_this<Communicator>, public Link<> {
  public:
   /// `members[rank]` is this process. `remote` is the other group of an intercommunicator.
   Communicator(Engine& engine, std::vector<pml::Address> members, int rank,

@@ -2,7 +2,6 @@
 // Users' calls come in through a Call (call.hpp).
 #pragma once
 
-#include <map>
 #include <memory>
 
 #include "base/descriptor.hpp"
@@ -65,7 +64,7 @@ class Engine {
   friend Communicator;
 
   [[nodiscard]] Settings settings_or_abort(const Environment& environment) const;
-  void mention_unreceived() const;
+  void mention_unreceived();
 
   // Destroyed bottom to top. The BTLs go before the PML, whose fragments they may still name.
   std::unique_ptr<Job> job_;
@@ -75,7 +74,7 @@ class Engine {
   Transports transports_;
   Idler idler_;
   std::uint32_t next_context_ = 0;
-  std::map<pml::Context, Communicator*> communicators_;
+  List<Communicator> communicators_;
   std::shared_ptr<Communicator> world_;
   std::shared_ptr<Communicator> self_;
 };

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 #include "base/clock.hpp"
 #include "base/poller.hpp"
@@ -19,7 +20,6 @@ class Idler {
   /// One stretch of waiting in which nothing has happened.
   struct Spell {
     std::uint32_t polls = 0;
-    std::uint32_t naps = 0;
     Clock::time_point since;  // Set once the first spins are over.
   };
 
@@ -30,10 +30,11 @@ class Idler {
     if ((++spell.polls & spin_mask_) == 0) rest(spell, call);
   }
   /// The same, for a call that does not wait.
-  void found_nothing();
+  void found_nothing() noexcept;
   /// Ends a sleep. Any thread may call it, without the lock.
-  void wake() const noexcept { wakeup_.signal(); }
+  void wake() const noexcept;
 
+  void share_cores();
   void allow_threads();
   [[nodiscard]] bool threaded() const { return threaded_; }
   void enter();
@@ -42,23 +43,30 @@ class Idler {
  private:
   void rest(Spell& spell, const Call& call) noexcept;
   bool glance();
-  void give_way();
-  bool sleep(Spell& spell);
+  bool sleep();
+  bool nap(std::chrono::milliseconds length);
   void wake_sleepers();
+  void give_way();
+  void lock(int depth);
+  int unlock();
 
   std::uint32_t spin_mask_;
   bool threaded_ = false;
-  bool oversubscribed_;
+  bool oversubscribed_ = false;
   Engine& engine_;
   Poller& poller_;
-  Wakeup wakeup_;
+  Descriptor alarm_;  // Not in the poller, where another thread might silence it.
   std::chrono::microseconds spin_time_;
   std::chrono::nanoseconds glanced_{};
 
-  // One sleeping thread, the watcher, waits on the poller; any others wait for it.
-  std::recursive_mutex lock_;
-  std::condition_variable_any turn_;
-  std::atomic<int> queueing_ = 0;  // Threads that want the lock.
+  std::mutex mutex_;
+  std::atomic<std::thread::id> holder_;
+  int depth_ = 0;
+  std::atomic<int> queueing_ = 0;         // Threads that want the lock.
+  std::atomic<std::uint32_t> turns_ = 0;  // How often it has been taken.
+
+  // One sleeping thread, the watcher, waits on the poller. Any others wait for a signal from it.
+  std::condition_variable signal_;
   bool watched_ = false;
   bool watcher_woken_ = false;
 };

@@ -1,3 +1,15 @@
 job_needs = [base, pmix, sees['runtime']]
 job_library = static_library('job', 'job.cpp', 'job_pmix.cpp', dependencies: job_needs)
 job = declare_dependency(link_with: job_library, dependencies: job_needs)
+
+runtime_needs = [job, pml, datatype, self_btl, shm_btl, verbs_btl, tcp_btl]
+runtime_library = static_library('runtime',
+  'communicator.cpp',
+  'directory.cpp',
+  'engine.cpp',
+  'idler.cpp',
+  'process.cpp',
+  'settings.cpp',
+  'transports.cpp',
+  dependencies: runtime_needs)
+runtime = declare_dependency(link_with: runtime_library, dependencies: runtime_needs)

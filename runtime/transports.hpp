@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "pml/pml.hpp"
-#include "runtime/job.hpp"
+#include "runtime/directory.hpp"
 #include "runtime/settings.hpp"
 
 namespace mprt::runtime {
@@ -17,8 +17,10 @@ class Transports final : public pml::Router {
   Transports(Job& job, Poller& poller, pml::Pml& pml, const Settings& settings);
   ~Transports();
 
-  /// Collective over the job. `notices` join the BTLs' own.
-  void start(std::vector<std::string> notices);
+  /// Collective over the job.
+  void start();
+  /// Tells the user of something that does not stop the job.
+  void notice(const std::string& text) { directory_.notice(text); }
 
   btl::Endpoint& route(Rank peer) override;
 
@@ -44,12 +46,13 @@ class Transports final : public pml::Router {
  private:
   enum Kind : std::size_t { self, shm, verbs, tcp, kinds };
   class Slot;
-  struct Card;
+  using Factory = std::function<std::unique_ptr<btl::Btl>(btl::Host&)>;
 
-  void open(Kind kind);
+  void open(Kind kind, bool required, const Factory& factory);
   void open_network();
-  void exchange(const std::string& key);
-  const Card& card_of(Rank peer);
+  void exchange();
+  /// Why a BTL need not be tried for a peer.
+  std::optional<std::string> obstacle(Rank peer, Kind kind);
   void pass_over(Rank peer, Kind kind, const std::string& reason);
   void for_each_btl(auto&& visit) const;
 
@@ -57,11 +60,7 @@ class Transports final : public pml::Router {
   Poller& poller_;
   pml::Pml& pml_;
   const Settings& settings_;
-  Token token_;
-  std::string card_key_;
-  std::map<Rank, std::unique_ptr<Card>> cards_;
-  std::vector<std::string> notices_;  // Until the next exchange.
-  bool started_ = false;
+  Directory directory_;
   bool networked_ = false;
   std::map<Rank, Route> routes_;
   std::array<std::unique_ptr<Slot>, kinds> slots_;

@@ -1,0 +1,159 @@
+#include "runtime/idler.hpp"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include "base/error.hpp"
+#include "runtime/call.hpp"
+
+namespace mprt::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Long enough that a reply to a small message never finds the rank in a system call.
+constexpr auto spin_before_yielding = 100us;
+constexpr std::uint32_t polls_between_rests = 256;
+
+}  // namespace
+
+Idler::Idler(Engine& engine, Poller& poller, std::chrono::microseconds spin_time)
+    : spin_mask_(polls_between_rests - 1),
+      engine_(engine),
+      poller_(poller),
+      alarm_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+      spin_time_(spin_time) {}
+
+void Idler::rest(Spell& spell, const Call& /*call*/) noexcept try {
+  const Clock::time_point now = Clock::now();
+  if (spell.since == Clock::time_point{}) {
+    spell.since = now;
+    wake_sleepers();  // What this thread did before may be what they wait for.
+  }
+  const auto waited = now - spell.since;
+  if (glance()) {
+    spell = {};
+  } else if (waited < spin_time_) {
+    give_way();
+    if (oversubscribed_ || waited > spin_before_yielding) ::sched_yield();
+  } else if (sleep()) {
+    spell = {};
+  } else {
+    spell.polls = spin_mask_;  // Back to sleep after one poll.
+  }
+} catch (const std::exception& error) {
+  engine_.abort(1, engine_.locate(error.what()));
+}
+
+void Idler::found_nothing() noexcept try {
+  glance();
+  give_way();
+  if (oversubscribed_) ::sched_yield();
+} catch (const std::exception& error) {
+  engine_.abort(1, engine_.locate(error.what()));
+}
+
+// A rank that never gets to sleep must still see connection requests and device events.
+bool Idler::glance() {
+  if (!engine_.transports().networked()) return false;
+  const auto now = coarse_time();
+  return std::exchange(glanced_, now) != now && poller_.dispatch();
+}
+
+/// True if something happened.
+bool Idler::sleep() {
+  if (watched_) {
+    std::unique_lock held(mutex_, std::adopt_lock);
+    const int depth = depth_;
+    holder_ = std::thread::id{};
+    signal_.wait(held);
+    holder_ = std::this_thread::get_id();
+    depth_ = depth;
+    held.release();
+    return false;
+  }
+
+  // A BTL may miss a packet that crosses prepare_to_sleep(). The short nap finds it.
+  engine_.transports().prepare_to_sleep();
+  bool happened = engine_.progress();
+  if (!happened && !nap(1ms)) {
+    happened = engine_.progress();
+    if (!happened) nap(500ms);
+  }
+  happened |= poller_.dispatch();
+  engine_.transports().woken();
+  return happened;
+}
+
+/// False if nothing disturbed it.
+bool Idler::nap(std::chrono::milliseconds length) {
+  watched_ = true;
+  const int depth = threaded_ ? unlock() : 0;
+  bool disturbed = poller_.await(length, alarm_);
+  if (threaded_) lock(depth);
+  watched_ = false;
+  disturbed |= std::exchange(watcher_woken_, false);
+  if (eventfd_t count = 0; disturbed) ::eventfd_read(alarm_.get(), &count);
+  return disturbed;
+}
+
+void Idler::wake() const noexcept { ::eventfd_write(alarm_.get(), 1); }
+
+void Idler::wake_sleepers() {
+  if (!threaded_) return;
+  signal_.notify_all();
+  if (watched_ && !std::exchange(watcher_woken_, true)) wake();
+}
+
+void Idler::share_cores() {
+  oversubscribed_ = true;
+  spin_mask_ = 0;
+}
+
+void Idler::allow_threads() {
+  threaded_ = true;
+  spin_mask_ = 0;
+}
+
+void Idler::enter() {
+  if (holder_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
+    ++depth_;
+  } else {
+    lock(1);
+  }
+}
+
+void Idler::leave() {
+  if (--depth_ != 0) return;
+  wake_sleepers();
+  unlock();
+}
+
+// A mutex is not fair: without the wait, a spinning thread would take it straight back.
+void Idler::give_way() {
+  if (queueing_.load(std::memory_order_relaxed) == 0) return;
+  const std::uint32_t turn = turns_;
+  const int depth = unlock();
+  while (turns_ == turn) ::sched_yield();
+  lock(depth);
+}
+
+void Idler::lock(int depth) {
+  if (!mutex_.try_lock()) {
+    ++queueing_;
+    mutex_.lock();
+    --queueing_;
+  }
+  turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  depth_ = depth;
+}
+
+int Idler::unlock() {
+  const int depth = depth_;
+  holder_.store({}, std::memory_order_relaxed);
+  mutex_.unlock();
+  return depth;
+}
+
+}  // namespace mprt::runtime

@@ -1,0 +1,173 @@
+#include "runtime/settings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "pml/wire.hpp"
+
+namespace mprt::runtime {
+namespace {
+
+using Text = std::string_view;
+
+std::uint64_t size_between(Text value, std::uint64_t least, std::uint64_t most) {
+  const auto size = parse_size(value);
+  if (!size || *size < least || *size > most) {
+    fail(ErrorCode::invalid_setting, "a size from {} to {}, written like 65536, 64K or 64KiB",
+         format_size(least), format_size(most));
+  }
+  return *size;
+}
+
+std::uint32_t count_between(Text value, std::uint32_t least, std::uint32_t most) {
+  const auto count = parse_count(value);
+  if (!count || *count < least || *count > most) {
+    fail(ErrorCode::invalid_setting, "a whole number from {} to {}", least, most);
+  }
+  return static_cast<std::uint32_t>(*count);
+}
+
+template <class Value>
+Value one_of(Text value, std::initializer_list<std::pair<const char*, Value>> choices) {
+  std::vector<std::string> names;
+  for (const auto& [name, choice] : choices) {
+    if (lowercase(value) == name) return choice;
+    names.emplace_back(name);
+  }
+  fail(ErrorCode::invalid_setting, "one of {}", join(names, ", "));
+}
+
+bool yes_or_no(Text value) {
+  return one_of<bool>(value, {{"yes", true},
+                              {"no", false},
+                              {"on", true},
+                              {"off", false},
+                              {"true", true},
+                              {"false", false},
+                              {"1", true},
+                              {"0", false}});
+}
+
+std::vector<std::string> list_of(Text value) {
+  std::vector<std::string> names = split(value, ',');
+  if (std::ranges::any_of(names, &std::string::empty)) {
+    fail(ErrorCode::invalid_setting, "names between commas, none of them empty");
+  }
+  return names;
+}
+
+Settings::Transports transports_of(Text value) {
+  Settings::Transports chosen{.shm = false, .verbs = false, .tcp = false};
+  for (const std::string& name : split(lowercase(value), ',')) {
+    if (name == "shm") {
+      chosen.shm = true;
+    } else if (name == "verbs") {
+      chosen.verbs = true;
+    } else if (name == "tcp") {
+      chosen.tcp = true;
+    } else if (name != "self") {
+      fail(ErrorCode::invalid_setting, "some of self, shm, verbs and tcp, between commas");
+    }
+  }
+  return chosen;
+}
+
+constexpr std::uint32_t a_week = 7 * 24 * 3600;
+
+// clang-format off
+constexpr Setting table[] = {
+    {"MPRT_BTL", "self,shm,verbs,tcp", "The transports that may be tried.",
+     [](Settings& to, Text value) { to.transports = transports_of(value); }},
+    {"MPRT_RNDV", "auto", "The rendezvous protocol: auto, get or put.",
+     [](Settings& to, Text value) {
+       using enum pml::Protocol;
+       to.pml.rendezvous = one_of<pml::Protocol>(value, {{"auto", automatic}, {"get", get}, {"put", put}});
+     }},
+    {"MPRT_EAGER_LIMIT", "by transport", "The largest message that is sent without a rendezvous.",
+     [](Settings& to, Text value) { to.pml.eager_limit = size_between(value, 0, 8 * MiB); }},
+    {"MPRT_FRAGMENT_SIZE", "by transport", "The size of each RDMA read or write.",
+     [](Settings& to, Text value) { to.pml.fragment_size = size_between(value, 1, 1024 * GiB); }},
+    {"MPRT_PIPELINE_DEPTH", "by transport", "How many fragments of a message may be in flight.",
+     [](Settings& to, Text value) { to.pml.pipeline_depth = count_between(value, 1, 1024); }},
+    {"MPRT_UNEXPECTED_LIMIT", "32 MiB", "How much a rank holds of messages that await their receives.",
+     [](Settings& to, Text value) { to.pml.unexpected_limit = size_between(value, 0, 1024 * GiB); }},
+    {"MPRT_SPIN_TIME", "2000", "Microseconds for which a waiting rank polls before it sleeps.",
+     [](Settings& to, Text value) {
+       to.spin_time = std::chrono::microseconds(count_between(value, 0, 4'000'000'000));
+     }},
+    {"MPRT_TIMEOUT", "60", "Seconds for which the network may fail to reach a peer.",
+     [](Settings& to, Text value) {
+       to.tcp.timeout = to.verbs.timeout = std::chrono::seconds(count_between(value, 1, a_week));
+     }},
+    {"MPRT_STARTUP_TIMEOUT", "300", "Seconds that a rank waits for the others to start; 0 is for ever.",
+     [](Settings& to, Text value) {
+       to.startup_timeout = std::chrono::seconds(count_between(value, 0, a_week));
+     }},
+    {"MPRT_SHM_CMA", "yes", "Whether large messages within a host may use cross-memory attach.",
+     [](Settings& to, Text value) { to.shm.cross_memory_attach = yes_or_no(value); }},
+    {"MPRT_VERBS_DEVICE", "the nearest that work", "RDMA devices or ports, such as mlx5_0,mlx5_1:1.",
+     [](Settings& to, Text value) { to.verbs.devices = list_of(value); }},
+    {"MPRT_VERBS_MAX_MSG_SIZE", "as the port reports", "Lowers the ports' max_msg_sz.",
+     [](Settings& to, Text value) { to.verbs.max_message_size = size_between(value, 1, 1024 * GiB); }},
+    {"MPRT_VERBS_CACHE_SIZE", "16 GiB", "The most memory that stays registered for reuse; 0 is none.",
+     [](Settings& to, Text value) { to.verbs.cache_size = size_between(value, 0, 65536 * GiB); }},
+    {"MPRT_VERBS_GID_INDEX", "chosen", "The entry of the port's GID table to use.",
+     [](Settings& to, Text value) { to.verbs.gid_index = static_cast<int>(count_between(value, 0, 255)); }},
+    {"MPRT_VERBS_CONNECTOR", "auto", "How queue pairs are connected: auto, rdmacm or direct.",
+     [](Settings& to, Text value) {
+       using enum btl::verbs::Connector;
+       to.verbs.connector = one_of<btl::verbs::Connector>(
+           value, {{"auto", automatic}, {"rdmacm", rdmacm}, {"direct", direct}});
+     }},
+    {"MPRT_TCP_INTERFACE", "all that work", "Interfaces or subnets, such as eth0,10.1.0.0/16.",
+     [](Settings& to, Text value) { to.tcp.interfaces = list_of(value); }},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const Setting> setting_table() { return table; }
+
+Environment mprt_environment() {
+  Environment found;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const Text text = *entry;
+    const std::size_t equals = text.find('=');
+    if (!text.starts_with("MPRT_") || equals == Text::npos) continue;
+    const Text value = trim(text.substr(equals + 1));
+    if (!value.empty()) found.emplace(text.substr(0, equals), value);
+  }
+  return found;
+}
+
+Settings read_settings(const Environment& environment) {
+  Settings settings;
+  for (const Setting& setting : table) {
+    const auto found = environment.find(setting.name);
+    if (found == environment.end()) continue;
+    try {
+      setting.read(settings, found->second);
+    } catch (const Error& expected) {
+      fail(ErrorCode::invalid_setting, "{}={} is not valid. Give {}.", setting.name, found->second,
+           expected.what());
+    }
+  }
+  return settings;
+}
+
+std::vector<std::string> misspelt_settings(const Environment& environment) {
+  std::vector<std::string> names;
+  for (const Setting& setting : table) names.emplace_back(setting.name);
+  std::vector<std::string> warnings;
+  for (const auto& [name, value] : environment) {
+    if (name.starts_with("MPRT_INTERNAL_") || std::ranges::count(names, name) != 0) continue;
+    warnings.push_back(fmt::format("{} is not a setting, and has no effect. Did you mean {}?", name,
+                                   nearest(name, names)));
+  }
+  return warnings;
+}
+
+}  // namespace mprt::runtime
