@@ -1,0 +1,1 @@
+executable('ring', 'ring.cpp', dependencies: mprt)

@@ -1,0 +1,156 @@
+// What can be sent and received: a trivially copyable value, a contiguous range of them, or a
+// strided view of such a range.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mprt/error.hpp>
+#include <ranges>
+#include <type_traits>
+#include <utility>
+
+namespace mprt {
+
+template <class T>
+class Strided;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_strided = false;
+template <class T>
+inline constexpr bool is_strided<Strided<T>> = true;
+
+/// Whether the bytes of a T mean the same in another process, as far as its type shows.
+template <class T>
+consteval bool is_plain() {
+  if constexpr (!std::is_trivially_copyable_v<T> || std::is_pointer_v<T> ||
+                std::is_null_pointer_v<T> || std::is_member_pointer_v<T> || is_strided<T>) {
+    return false;
+  } else if constexpr (std::ranges::range<T>) {
+    return !std::ranges::view<T> && !std::ranges::borrowed_range<T> &&
+           is_plain<std::ranges::range_value_t<T>>();
+  } else {
+    return true;
+  }
+}
+
+MPRT_API void check_stride(std::size_t available, std::size_t count, std::size_t length,
+                           std::size_t stride);
+
+}  // namespace detail
+
+template <class T>
+concept PlainValue = detail::is_plain<std::remove_cv_t<T>>();
+
+template <class R>
+concept PlainRange = std::ranges::contiguous_range<R> && std::ranges::sized_range<R> &&
+    PlainValue<std::ranges::range_value_t<R>>;
+
+/// `count` blocks of `length` elements each, whose starts are `stride` elements apart.
+template <class T>
+class Strided {
+ public:
+  Strided(T* start, std::size_t blocks, std::size_t block_length, std::size_t block_stride)
+      : first(start), count(blocks), length(block_length), stride(block_stride) {}
+
+  T* first;
+  std::size_t count;
+  std::size_t length;
+  std::size_t stride;
+};
+
+/// A column or a block of a row-major array that starts at `range`'s first element. Throws if it
+/// does not lie within the range, or if its blocks overlap.
+template <PlainRange R>
+requires std::ranges::borrowed_range<R>
+auto strided(R&& range, std::size_t count, std::size_t length, std::size_t stride) {
+  detail::check_stride(std::ranges::size(range), count, length, stride);
+  return Strided(std::ranges::data(range), count, length, stride);
+}
+
+namespace detail {
+
+/// A buffer without its type, in bytes.
+struct View {
+  const void* data = nullptr;
+  std::size_t size = 0;
+  std::size_t block = 0;  // 0 if it is contiguous.
+  std::size_t stride = 0;
+};
+
+/// The first element. Its type tells whether the buffer can be written.
+template <class B>
+auto* first_of(B& buffer) {
+  if constexpr (is_strided<std::remove_cv_t<B>>) {
+    return buffer.first;
+  } else if constexpr (std::ranges::range<B>) {
+    return std::ranges::data(buffer);
+  } else {
+    return std::addressof(buffer);
+  }
+}
+
+template <class B>
+View view_of(B& buffer) {
+  auto* first = first_of(buffer);
+  constexpr std::size_t element = sizeof *first;
+  if constexpr (is_strided<std::remove_cv_t<B>>) {
+    const std::size_t block = buffer.length * element;
+    return {first, buffer.count * block, block, buffer.stride * element};
+  } else if constexpr (std::ranges::range<B>) {
+    return {first, static_cast<std::size_t>(std::ranges::size(buffer)) * element};
+  } else {
+    return {first, element};
+  }
+}
+
+/// Memory that a request owns.
+class Storage {
+ public:
+  virtual ~Storage() = default;
+  /// Makes room for a message, as nearly as the type allows.
+  virtual View resize(std::size_t /*bytes*/) { return {}; }
+};
+
+template <class T>
+struct Stored : Storage {
+  template <class... Arguments>
+  explicit Stored(Arguments&&... arguments) : value(std::forward<Arguments>(arguments)...) {}
+
+  T value;
+};
+
+template <class T>
+struct Growing final : Stored<T> {
+  View resize(std::size_t bytes) override {
+    if constexpr (!PlainValue<T>) {
+      constexpr std::size_t element = sizeof(std::ranges::range_value_t<T>);
+      this->value.resize((bytes + element - 1) / element);
+    }
+    return view_of(this->value);
+  }
+};
+
+}  // namespace detail
+
+template <class B>
+concept SendBuffer = PlainValue<std::remove_reference_t<B>> || PlainRange<B> ||
+    detail::is_strided<std::remove_cvref_t<B>>;
+
+/// Whether the memory outlives the expression: it is a named object, or a view of one.
+template <class B>
+concept Borrowed = std::is_lvalue_reference_v<B> || std::ranges::borrowed_range<B> ||
+    detail::is_strided<std::remove_cvref_t<B>>;
+
+template <class B>
+concept ReceiveBuffer = SendBuffer<B> && Borrowed<B> &&
+    !std::is_const_v<std::remove_pointer_t<decltype(detail::first_of(std::declval<B&>()))>>;
+
+/// What a message of any length can be received as: a value, or a container with resize().
+template <class T>
+concept Receivable = std::is_default_constructible_v<T> &&
+    (PlainValue<T> ||
+     (PlainRange<T> && requires(T container) { container.resize(std::size_t{}); }));
+
+}  // namespace mprt
