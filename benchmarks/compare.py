@@ -26,7 +26,7 @@ from implementations import Implementation, find_peers, mprt, with_settings
 from suites import KIB, MIB, SUITES, TITLES, Case, Suite
 
 ROOT = Path(__file__).resolve().parents[1]
-GUEST = ROOT / "tests/verbs/rdma-guest"
+GUEST = ["env", f"PYTHONPATH={ROOT}/tests", sys.executable, "-m", "support.guest"]
 TRANSPORTS = {"shm": "shared memory", "tcp": "TCP on loopback", "verbs": "Soft-RoCE in a guest"}
 
 # Jobs run from a shell script, so that one guest can run them all. `job` ends the output of each.
@@ -82,8 +82,7 @@ def measure(
     lines = [shlex.join(["job", str(limit), *job.command(suite, folder)]) for job in jobs]
     script = folder / "jobs"
     script.write_text(PRELUDE + "\n".join(lines))
-    guest = ["env", f"LIMIT={60 + limit * len(jobs)}", str(GUEST)]
-    command = [*(guest if suite.transport == "verbs" else []), "bash", str(script)]
+    command = [*(GUEST if suite.transport == "verbs" else []), "bash", str(script)]
     output = subprocess.run(command, stdout=subprocess.PIPE, errors="replace", check=True).stdout
 
     samples: dict[str, dict[Case, list[float]]] = {each.name: {} for each in implementations}
