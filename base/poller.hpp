@@ -51,6 +51,9 @@ class Poller {
   /// state, so other threads may use the poller meanwhile.
   [[nodiscard]] bool await(std::chrono::milliseconds timeout, const Descriptor& also) const;
 
+  /// Readable while a handler is ready to run, so that another poller can watch this one.
+  [[nodiscard]] int descriptor() const { return epoll_.get(); }
+
  private:
   void control(int operation, const Watch& watch, std::uint32_t events);
 

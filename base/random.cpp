@@ -12,6 +12,12 @@ Token Token::random() {
   return token;
 }
 
+std::string Token::hex() const {
+  std::string text;
+  for (const std::byte each : bytes) text += fmt::format("{:02x}", static_cast<unsigned>(each));
+  return text;
+}
+
 bool Token::operator==(const Token& other) const {
   std::byte difference{};
   for (std::size_t i = 0; i < bytes.size(); ++i) difference |= bytes[i] ^ other.bytes[i];

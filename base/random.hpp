@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <string>
 
 namespace mprt {
 
@@ -10,6 +11,7 @@ struct Token {
   std::array<std::byte, 16> bytes{};
 
   static Token random();
+  [[nodiscard]] std::string hex() const;
   /// Takes the same time wherever the two differ.
   bool operator==(const Token& other) const;
 };

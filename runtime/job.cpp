@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -68,12 +66,6 @@ void refuse_unconnected_copies() {
 }
 
 }  // namespace
-
-std::string own_host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 void print_last_words(const std::string& text) {
   std::fflush(stdout);

@@ -1,6 +1,7 @@
 // What the two kinds of Job share.
 #pragma once
 
+#include "base/host.hpp"
 #include "base/launch.hpp"
 #include "runtime/job.hpp"
 
@@ -8,7 +9,6 @@ namespace mprt::runtime {
 
 std::unique_ptr<Job> join_through_pmix();
 
-std::string own_host_name();
 void print_last_words(const std::string& text);
 
 }  // namespace mprt::runtime

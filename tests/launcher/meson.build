@@ -1,0 +1,1 @@
+executable('member', 'member.cpp', dependencies: job)

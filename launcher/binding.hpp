@@ -1,0 +1,42 @@
+// Which CPUs each rank of a host may use.
+#pragma once
+
+#include <hwloc.h>
+
+#include <vector>
+
+#include "base/descriptor.hpp"
+#include "launcher/plan.hpp"
+
+namespace mprt::launcher {
+
+/// CPU numbers, in order. Empty for a rank that is not bound.
+using Cpus = std::vector<unsigned>;
+
+/// A machine's CPUs, loaded without hwloc's plugins and its scan of devices.
+class Topology {
+ public:
+  /// This host, as far as this process may run on it.
+  Topology();
+  /// An imagined machine, such as "package:2 core:4 pu:2".
+  explicit Topology(const char* description);
+
+  [[nodiscard]] hwloc_topology_t get() const { return topology_.get(); }
+  [[nodiscard]] std::uint32_t cores() const;
+  [[nodiscard]] std::vector<Cpus> bind(const BindingPolicy& policy, std::size_t ranks) const;
+
+ private:
+  [[nodiscard]] std::vector<Cpus> objects(Level level) const;
+  [[nodiscard]] std::vector<Cpus> seats(Level unit, const BindingPolicy& policy) const;
+
+  Owned<hwloc_topology, hwloc_topology_destroy> topology_;
+};
+
+struct Bindings {
+  std::vector<Cpus> cpus;  // For each of the host's ranks.
+  bool oversubscribed = false;
+};
+
+Bindings bind_on_this_host(const BindingPolicy& policy, std::size_t ranks);
+
+}  // namespace mprt::launcher

@@ -1,0 +1,51 @@
+#include "launcher/channel.hpp"
+
+#include <mprt/error.hpp>
+
+#include "launcher/process.hpp"
+
+namespace mprt::launcher {
+
+Channel::Channel(Poller& poller, Descriptor input, Descriptor output, std::string greeting,
+                 Handlers handlers)
+    : input_(std::move(input)),
+      watch_(poller.watch(input_.get(), EPOLLIN, [this](std::uint32_t) { receive(); })),
+      output_(poller, std::move(output)),
+      greeting_(std::move(greeting)),
+      handlers_(std::move(handlers)) {}
+
+void Channel::receive() {
+  const auto bytes = read_some(input_.get());
+  if (!bytes) return;
+  if (bytes->empty()) return close("");
+  received_ += *bytes;
+
+  if (!greeted()) {
+    const std::size_t found = received_.find(greeting_);
+    if (found == std::string::npos) {
+      received_.erase(0, received_.size() - std::min(received_.size(), greeting_.size()));
+      return;
+    }
+    received_.erase(0, found + std::exchange(greeting_, {}).size());
+  }
+  silence_ = 0;
+
+  std::vector<Message> messages;
+  std::string error;
+  std::string_view rest = received_;
+  try {
+    while (auto message = decode(rest)) messages.push_back(std::move(*message));
+  } catch (const Error& nonsense) {
+    error = nonsense.what();
+  }
+  received_.erase(0, received_.size() - rest.size());
+  for (Message& message : messages) handlers_.message(std::move(message));
+  if (!error.empty()) close(error);
+}
+
+void Channel::close(const std::string& error) {
+  watch_.reset();
+  handlers_.closed(error);
+}
+
+}  // namespace mprt::launcher

@@ -1,0 +1,58 @@
+#include "launcher/events.hpp"
+
+#include <sys/signalfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+
+namespace mprt::launcher {
+
+Timer::Timer(Poller& poller, std::function<void()> handler)
+    : timer_(
+          checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer")),
+      watch_(poller.watch(timer_.get(), EPOLLIN,
+                          [timer = timer_.get(), handler = std::move(handler)](std::uint32_t) {
+                            std::uint64_t periods = 0;
+                            if (::read(timer, &periods, sizeof periods) > 0) handler();
+                          })) {}
+
+void Timer::set(std::chrono::milliseconds delay, std::chrono::milliseconds period) {
+  const auto convert = [](std::chrono::milliseconds time) {
+    return timespec{time.count() / 1000, time.count() % 1000 * 1'000'000};
+  };
+  const itimerspec setting{.it_interval = convert(period), .it_value = convert(delay)};
+  ::timerfd_settime(timer_.get(), 0, &setting, nullptr);
+}
+
+Signals::Signals(Poller& poller, const std::vector<int>& signals,
+                 std::function<void(int)> handler) {
+  sigset_t set{};
+  for (const int signal : signals) ::sigaddset(&set, signal);
+  ::sigprocmask(SIG_BLOCK, &set, nullptr);
+  // An ignored SIGCHLD would lose exit statuses, and children would inherit the deafness.
+  for (const int signal : signals) std::signal(signal, SIG_DFL);
+  queue_.reset(checked(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
+  watch_ = poller.watch(queue_.get(), EPOLLIN,
+                        [queue = queue_.get(), handler = std::move(handler)](std::uint32_t) {
+                          signalfd_siginfo info{};
+                          if (::read(queue, &info, sizeof info) > 0) {
+                            handler(static_cast<int>(info.ssi_signo));
+                          }
+                        });
+}
+
+void Mailbox::post(std::function<void()> work) {
+  const std::lock_guard lock(mutex_);
+  waiting_.push_back(std::move(work));
+  wakeup_.signal();
+}
+
+void Mailbox::run() {
+  std::unique_lock lock(mutex_);
+  const auto batch = std::exchange(waiting_, {});
+  lock.unlock();
+  for (const auto& work : batch) work();
+}
+
+}  // namespace mprt::launcher

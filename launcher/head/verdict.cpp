@@ -1,0 +1,67 @@
+#include "launcher/head/verdict.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "base/launch.hpp"
+#include "launcher/process.hpp"
+
+namespace mprt::launcher {
+
+void Verdict::record(const Joined& joined) {
+  most_joins_ = std::max(most_joins_, ++ranks_[index_of(joined.rank)].joins);
+  check_absentee();
+}
+
+void Verdict::record(const Aborted& aborted) {
+  if (!stop(aborted.rank) || failure_) return;
+  blame(aborted.rank, failing_status(aborted.status), "aborted the job.");
+  if (!aborted.text.empty()) failure_->text = "mprt: " + aborted.text;
+  by_abort_ = true;
+}
+
+void Verdict::record(const Exited& exited) {
+  if (!stop(exited.rank) || closed_) return;
+  // A peer can notice a death, and abort for it, before the dead rank's own daemon has reported.
+  if ((exited.unfinalized || WIFSIGNALED(exited.wait_status)) && std::exchange(by_abort_, false)) {
+    failure_.reset();
+  }
+  const auto joins = [&](Rank rank) { return ranks_[index_of(rank)].joins; };
+  if (exited.wait_status != 0) {
+    blame(exited.rank, failing_status(shell_status(exited.wait_status)),
+          describe_exit(exited.wait_status) + ".");
+  } else if (exited.unfinalized) {
+    blame(exited.rank, 1,
+          "exited without finalizing. Call MPI_Finalize, or let mprt::Runtime leave its scope.");
+  } else if (!absentee_ || joins(exited.rank) < joins(*absentee_)) {
+    absentee_ = exited.rank;
+    check_absentee();
+  }
+}
+
+void Verdict::close(int status, const std::string& text) {
+  if (!failure_) failure_ = {status, text.empty() ? "" : "mprun: " + text};
+  closed_ = true;
+}
+
+bool Verdict::stop(Rank rank) {
+  if (std::exchange(ranks_[index_of(rank)].stopped, true)) return false;
+  ++stopped_;
+  return true;
+}
+
+void Verdict::blame(Rank rank, int status, std::string_view what) {
+  if (failure_) return;
+  failure_ = {status,
+              fmt::format("mprun: rank {} on {} {}", number_of(rank), plan_.host_of(rank), what)};
+}
+
+void Verdict::check_absentee() {
+  if (absentee_ && ranks_[index_of(*absentee_)].joins < most_joins_) {
+    blame(*absentee_, 1,
+          "exited without joining the job, and the other ranks wait for it. Every rank must call "
+          "MPI_Init or make an mprt::Runtime.");
+  }
+}
+
+}  // namespace mprt::launcher

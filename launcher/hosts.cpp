@@ -1,0 +1,185 @@
+#include "launcher/hosts.hpp"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "launcher/failure.hpp"
+#include "launcher/plan.hpp"
+#include "launcher/process.hpp"
+
+namespace mprt::launcher {
+namespace {
+
+constexpr auto none = std::string_view::npos;
+
+bool is_ipv6(std::string_view text) {
+  in6_addr address{};
+  return ::inet_pton(AF_INET6, std::string(text.substr(0, text.find('%'))).c_str(), &address) == 1;
+}
+
+std::string checked_name(std::string_view name) {
+  const auto alphanumeric = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  const auto allowed = [&](char letter) {
+    return alphanumeric(static_cast<unsigned char>(letter)) ||
+           std::string_view("._-@%:").find(letter) != none;
+  };
+  const std::string_view machine = name.substr(name.rfind('@') + 1);
+  const bool sound = !machine.empty() && name.size() <= 255 && name[0] != '-' &&
+                     machine[0] != '-' && std::all_of(name.begin(), name.end(), allowed) &&
+                     (name.find(':') == none || is_ipv6(machine));
+  if (!sound) {
+    refuse("{} is not a host name. Write HOST, HOST:SLOTS or [IPV6]:SLOTS.", quote(name));
+  }
+  return std::string(name);
+}
+
+std::uint32_t checked_slots(std::string_view text) {
+  const auto slots = parse_count(text);
+  if (!slots || *slots < 1 || *slots > max_ranks_per_host) {
+    refuse("{} is not a number of slots from 1 to {}.", quote(text), max_ranks_per_host);
+  }
+  return static_cast<std::uint32_t>(*slots);
+}
+
+struct Entry {
+  std::string name;
+  std::optional<std::uint32_t> slots;
+};
+
+Entry parse_entry(std::string_view word) {
+  const std::size_t colon = word.rfind(':');
+  const bool has_slots = colon != none && !word.ends_with(']') && !is_ipv6(word);
+  std::string_view name = has_slots ? word.substr(0, colon) : word;
+  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
+  Entry entry{checked_name(name)};
+  if (has_slots) entry.slots = checked_slots(word.substr(colon + 1));
+  return entry;
+}
+
+/// Blanks around '=' and after ':' do not part words.
+std::vector<std::string> words_of(std::string line) {
+  std::replace(line.begin(), line.end(), '\t', ' ');
+  std::vector<std::string> words;
+  for (const std::string& word : split(line, ' ')) {
+    const auto open = [](const std::string& last) {
+      return last.ends_with('=') || (last.ends_with(':') && !is_ipv6(last));
+    };
+    if (word.empty()) continue;
+    if (!words.empty() && (word[0] == '=' || word[0] == ':' || open(words.back()))) {
+      words.back() += word;
+    } else {
+      words.push_back(word);
+    }
+  }
+  return words;
+}
+
+Host parse_line(const std::vector<std::string>& words) {
+  Entry entry = parse_entry(words.front());
+  std::optional<std::uint32_t> most;
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    const std::vector<std::string> parts = split(words[i], '=');
+    const std::string key = parts.size() == 2 ? lowercase(parts[0]) : "";
+    if (key == "slots" || key == "cpu") {
+      if (entry.slots) refuse("the slots of {} are given twice. Keep one.", entry.name);
+      entry.slots = checked_slots(parts[1]);
+    } else if (key == "max_slots" || key == "max-slots") {
+      most = checked_slots(parts[1]);
+    } else {
+      refuse("{} is not understood. Write HOST, HOST:SLOTS or HOST slots=SLOTS, one to a line.",
+             quote(words[i]));
+    }
+  }
+  return {entry.name, entry.slots.value_or(most.value_or(1))};
+}
+
+std::set<std::string> own_addresses() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return {};
+  const Owned<ifaddrs, ::freeifaddrs> owner(first);
+  std::set<std::string> addresses;
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr) continue;
+    const int family = each->ifa_addr->sa_family;
+    const void* address = &reinterpret_cast<const sockaddr_in*>(each->ifa_addr)->sin_addr;
+    if (family == AF_INET6) address = &reinterpret_cast<sockaddr_in6*>(each->ifa_addr)->sin6_addr;
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    if (::inet_ntop(family, address, text.data(), text.size())) addresses.insert(text.data());
+  }
+  return addresses;
+}
+
+}  // namespace
+
+Hosts parse_host_list(std::string_view text) {
+  Hosts hosts;
+  for (const std::string& word : split(text, ',')) {
+    const Entry entry = parse_entry(word);
+    hosts.push_back({entry.name, entry.slots.value_or(1)});
+  }
+  return hosts;
+}
+
+Hosts parse_host_file(std::string_view text, const std::string& file) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    refuse("{}: the host file is in UTF-16. Save it as UTF-8.", file);
+  }
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  Hosts hosts;
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
+    const auto words = words_of(std::string(line.substr(0, line.find('#'))));
+    try {
+      if (!words.empty()) hosts.push_back(parse_line(words));
+    } catch (const Failure& failure) {
+      refuse("{}:{}: {}", file, number, failure.what());
+    }
+  }
+  if (hosts.empty()) refuse("{}: the host file names no host.", file);
+  return hosts;
+}
+
+Hosts read_host_file(const std::string& file) {
+  const Descriptor input(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  const auto text = input ? read_to_end(input.get(), max_host_file_size + 1) : std::nullopt;
+  if (!text) refuse("cannot read the host file {}: {}.", quote(file), errno_text());
+  if (text->size() > max_host_file_size) {
+    refuse("{}: a host file may not be larger than {}.", file, format_size(max_host_file_size));
+  }
+  return parse_host_file(*text, file);
+}
+
+Hosts merge_repeats(const Hosts& hosts) {
+  const std::string self = own_host_name();
+  std::set<std::string> aliases = own_addresses();
+  aliases.insert({"localhost", lowercase(self), lowercase(self.substr(0, self.find('.')))});
+
+  Hosts merged;
+  std::map<std::string, std::size_t> positions;
+  for (const Host& host : hosts) {
+    const std::string& name = aliases.contains(lowercase(host.name)) ? self : host.name;
+    const auto [entry, is_new] = positions.emplace(lowercase(name), merged.size());
+    if (is_new) merged.push_back({name, 0});
+    merged[entry->second].slots += host.slots;
+  }
+  return merged;
+}
+
+std::size_t total_slots(const Hosts& hosts) {
+  std::size_t total = 0;
+  for (const Host& host : hosts) total += host.slots;
+  return total;
+}
+
+}  // namespace mprt::launcher

@@ -1,0 +1,35 @@
+// mprun. The process that the user starts is the head; it has no rank as a child.
+//
+//   head --+-- fork ----------> keeper -- daemon -- ranks      on this host
+//          +-- ssh or srun ---> keeper -- daemon -- ranks      on each other host
+//
+// The daemon is the host's PMIx server. It and its keeper each clear the host if the other dies.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "launcher/daemon/keeper.hpp"
+#include "launcher/failure.hpp"
+#include "launcher/head/head.hpp"
+#include "launcher/options.hpp"
+
+int main(int count, char** arguments) {
+  using namespace mprt::launcher;
+  // A closed standard descriptor would be taken by the first pipe.
+  for (int number = 0; number < 3; ++number) {
+    if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) < 0) return 1;
+  }
+  try {
+    const std::vector<std::string> words(arguments + 1, arguments + count);
+    if (words.size() == 1 && words[0] == daemon_flag) keep_daemon();
+
+    const Options options = parse_options(words);
+    if (!options.help && !options.version) run_job(options);
+    std::fputs(options.help ? help_text().c_str() : "mprun (mprt) " MPRT_VERSION "\n", stdout);
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "mprun: %s\n", error.what());
+    return status_of(error);
+  }
+}

@@ -1,0 +1,41 @@
+// mprun's command line.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "launcher/hosts.hpp"
+#include "launcher/plan.hpp"
+
+namespace mprt::launcher {
+
+enum class OnDeadlock { abort, wait, ignore };
+
+/// One of the programs that ':' joins.
+struct Command {
+  Program program;
+  std::uint32_t count = 0;  // 0 fills the slots.
+  Hosts hosts;              // Empty: those of the program before, the allocation or this host.
+};
+
+struct Options {
+  std::vector<Command> commands;
+  std::vector<std::string> remote_shell;  // Empty: srun in an allocation, and otherwise ssh.
+  std::chrono::seconds host_timeout{30};
+  std::uint32_t ranks_per_host = 0;  // 0: as the hosts' slots say.
+  bool map_by_node = false;
+  BindingPolicy binding;
+  bool tag_output = false;
+  std::chrono::seconds timeout{0};  // 0: none.
+  bool report = false;
+  std::string trace_file;
+  OnDeadlock on_deadlock = OnDeadlock::abort;
+  bool help = false;
+  bool version = false;
+};
+
+Options parse_options(const std::vector<std::string>& words);
+std::string help_text();
+
+}  // namespace mprt::launcher

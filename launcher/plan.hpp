@@ -1,0 +1,55 @@
+// What runs where. The head makes the plan, and every daemon gets a copy.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/rank.hpp"
+
+namespace mprt::launcher {
+
+inline constexpr std::uint32_t max_ranks = 1 << 20;
+inline constexpr std::uint32_t max_ranks_per_host = 4096;
+
+/// A kind of hardware object, from the smallest up.
+enum class Level : std::uint8_t { automatic, none, hwthread, core, l3cache, numa, package };
+
+struct BindingPolicy {
+  Level bind_to = Level::automatic;
+  Level map_by = Level::automatic;
+  std::uint32_t cpus_per_rank = 1;
+  void fields(auto& visit) { visit(bind_to, map_by, cpus_per_rank); }
+};
+
+struct Program {
+  std::vector<std::string> arguments;    // The first is its name.
+  std::vector<std::string> environment;  // NAME=value; a later one overrides an earlier.
+  std::string directory;                 // Empty for mprun's own.
+  void fields(auto& visit) { visit(arguments, environment, directory); }
+};
+
+struct Placement {
+  std::uint32_t host = 0;
+  std::uint32_t program = 0;
+  void fields(auto& visit) { visit(host, program); }
+};
+
+struct Plan {
+  std::vector<std::string> hosts;  // Each has a rank.
+  std::vector<Program> programs;
+  std::vector<Placement> ranks;
+  BindingPolicy binding;
+  void fields(auto& visit) { visit(hosts, programs, ranks, binding); }
+
+  [[nodiscard]] const std::string& host_of(Rank rank) const {
+    return hosts[ranks[index_of(rank)].host];
+  }
+  [[nodiscard]] std::vector<Rank> ranks_on(std::uint32_t host) const;
+};
+
+struct Options;
+
+Plan make_plan(const Options& options);
+
+}  // namespace mprt::launcher

@@ -1,0 +1,222 @@
+#include "launcher/process.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <cstring>
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "launcher/failure.hpp"
+
+namespace mprt::launcher {
+namespace {
+
+using CpuMask = std::array<cpu_set_t, 8>;
+
+std::optional<rlimit> original_descriptor_limit;
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// The path as the child will see it. A bare name is looked for in PATH and then in the child's
+/// directory; and any relative name in this process's directory at last.
+std::string find_program(const Spawn& request) {
+  const std::string& name = request.arguments.front();
+  if (name.starts_with('/')) return name;
+  std::vector<std::string> folders;
+  if (name.find('/') == std::string::npos) {
+    folders = {"/usr/bin", "/bin"};
+    for (const std::string& variable : request.environment) {
+      if (variable.starts_with("PATH=")) folders = split(variable.substr(5), ':');
+    }
+  }
+  folders.emplace_back(".");
+  const Owned<char, std::free> here(::getcwd(nullptr, 0));
+  if (here) folders.emplace_back(here.get());
+
+  std::string fallback = "./" + name;
+  for (const std::string& folder : folders) {
+    const std::string path = (folder.empty() ? "." : folder) + "/" + name;
+    const bool moves = !request.directory.empty() && !path.starts_with('/');
+    const std::string seen_from_here = moves ? request.directory + "/" + path : path;
+    struct stat status {};
+    if (::stat(seen_from_here.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (::access(seen_from_here.c_str(), X_OK) == 0)
+      return name.starts_with(".") && folder == "." ? name : path;
+    fallback = path;
+  }
+  return fallback;
+}
+
+/// All that the child needs, made beforehand: it shares this process's memory until it executes.
+struct Child {
+  const Spawn& request;
+  std::string path = find_program(request);
+  std::vector<char*> arguments = pointers_to(request.arguments);
+  std::vector<char*> environment = pointers_to(request.environment);
+  CpuMask mask{};
+  pid_t parent = ::getpid();
+  bool in_directory = false;
+  int error = 0;
+
+  [[noreturn, gnu::noinline]] void become() {
+    ::prctl(PR_SET_PDEATHSIG, request.orphan_signal);
+    if (::getppid() != parent) ::_exit(1);
+    // A new session would be scheduled as a group of its own, so it is made only to lose a
+    // terminal.
+    if (::open("/dev/tty", O_RDONLY | O_CLOEXEC) >= 0) ::setsid();
+    ::setpgid(0, 0);
+    for (int number = 0; number < 3; ++number) {
+      ::dup2(request.standard[static_cast<std::size_t>(number)], number);
+    }
+    if (request.inherited >= 0) ::fcntl(request.inherited, F_SETFD, 0);
+    if (!request.cpus.empty()) ::sched_setaffinity(0, sizeof mask, mask.data());
+    if (original_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*original_descriptor_limit);
+    const sigset_t no_signals{};
+    ::sigprocmask(SIG_SETMASK, &no_signals, nullptr);
+    in_directory = request.directory.empty() || ::chdir(request.directory.c_str()) == 0;
+    if (in_directory) ::execvpe(path.c_str(), arguments.data(), environment.data());
+    error = errno;
+    ::_exit(127);
+  }
+
+  [[gnu::noinline]] pid_t start() {
+    const pid_t pid = ::vfork();
+    if (pid == 0) become();
+    return pid;
+  }
+};
+
+/// /proc/PID/task/*/children needs a kernel option that is often off.
+std::vector<pid_t> children() {
+  std::vector<pid_t> found;
+  const Owned<DIR, ::closedir> processes(::opendir("/proc"));
+  while (const dirent* entry = processes ? ::readdir(processes.get()) : nullptr) {
+    const auto pid = parse_count(entry->d_name);
+    if (!pid) continue;
+    const Descriptor file(::open(fmt::format("/proc/{}/stat", *pid).c_str(), O_RDONLY | O_CLOEXEC));
+    const std::string line = read_some(file.get()).value_or("");
+    // The line is "pid (name) state parent ...", and the name may hold anything.
+    const auto fields = split(line.substr(line.rfind(')') + 1), ' ');
+    if (fields.size() > 2 && fields[2] == std::to_string(::getpid())) {
+      found.push_back(static_cast<pid_t>(*pid));
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), "create a pipe");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+Pipe make_socket_pair(int type) {
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()), "create a socket pair");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+void set_nonblocking(const Descriptor& descriptor) {
+  ::fcntl(descriptor.get(), F_SETFL, ::fcntl(descriptor.get(), F_GETFL) | O_NONBLOCK);
+}
+
+std::optional<std::string> read_some(int descriptor) {
+  std::array<char, 64 * KiB> buffer;
+  errno = 0;
+  const ssize_t size = ::read(descriptor, buffer.data(), buffer.size());
+  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+  return std::string(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+}
+
+std::optional<std::string> read_to_end(int descriptor, std::size_t enough) {
+  std::string text;
+  while (text.size() < enough) {
+    const std::string more = read_some(descriptor).value_or("");
+    if (errno != 0) return std::nullopt;
+    if (more.empty()) break;
+    text += more;
+  }
+  return text;
+}
+
+std::vector<std::string> own_environment() {
+  std::vector<std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
+  return variables;
+}
+
+std::vector<unsigned> allowed_cpus() {
+  CpuMask mask{};
+  checked(::sched_getaffinity(0, sizeof mask, mask.data()), "read the CPU mask");
+  std::vector<unsigned> cpus;
+  for (unsigned cpu = 0; cpu < 8 * sizeof mask; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (original_descriptor_limit || ::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  original_descriptor_limit = limit;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+pid_t spawn(const Spawn& request) {
+  Child child{request};
+  for (const unsigned cpu : request.cpus) CPU_SET_S(cpu, sizeof child.mask, child.mask.data());
+  const pid_t pid = checked(child.start(), "start a process");
+  if (child.error == 0) return pid;
+
+  ::waitpid(pid, nullptr, 0);
+  const std::string cause = errno_text(child.error);
+  if (!child.in_directory) {
+    throw Failure(1, fmt::format("cannot enter {}: {}.", quote(request.directory), cause));
+  }
+  const bool missing = child.error == ENOENT;
+  throw Failure(missing ? 127 : 126,
+                fmt::format("cannot run {}: {}.{}", quote(request.arguments.front()), cause,
+                            missing ? " Check its path, and PATH." : ""));
+}
+
+void adopt_orphans() { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+void kill_descendants() {
+  // Only children are signalled, whose pids cannot have been used again. Theirs come next round.
+  while (::waitpid(-1, nullptr, WNOHANG) >= 0) {
+    std::vector<pid_t> doomed = children();
+    std::erase_if(doomed, [](pid_t pid) { return ::kill(pid, SIGKILL) != 0; });
+    if (doomed.empty()) return;
+    for (const pid_t pid : doomed) ::waitpid(pid, nullptr, 0);
+  }
+}
+
+std::string describe_exit(int wait_status) {
+  if (!WIFSIGNALED(wait_status))
+    return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  return fmt::format("was killed by signal {} ({})", signal, ::strsignal(signal));
+}
+
+int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+}  // namespace mprt::launcher

@@ -1,0 +1,61 @@
+// Starting, feeding and ending other processes.
+#pragma once
+
+#include <sys/types.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/descriptor.hpp"
+
+namespace mprt::launcher {
+
+struct Pipe {
+  Descriptor read;
+  Descriptor write;
+};
+
+Pipe make_pipe();
+/// Either end reads and writes.
+Pipe make_socket_pair(int type);
+void set_nonblocking(const Descriptor& descriptor);
+
+/// One read of up to 64 KiB. Empty at the end or after an error; nothing if it would block.
+std::optional<std::string> read_some(int descriptor);
+/// Stops once it has `enough`. Nothing after an error, which errno then holds.
+std::optional<std::string> read_to_end(int descriptor, std::size_t enough);
+
+std::vector<std::string> own_environment();
+std::vector<unsigned> allowed_cpus();
+/// Lifts the soft limit on descriptors. What spawn() starts gets the old one back.
+void raise_descriptor_limit();
+
+struct Spawn {
+  std::vector<std::string> arguments;
+  std::vector<std::string> environment;  // Its PATH finds the program.
+  std::array<int, 3> standard{};         // Become descriptors 0, 1 and 2.
+  int inherited = -1;                    // Stays open under its own number.
+  std::string directory;
+  std::vector<unsigned> cpus;
+  int orphan_signal = SIGKILL;  // What it gets when this process dies.
+};
+
+/// Starts a program in a process group of its own, with no terminal. Throws a Failure with the
+/// shell's statuses: 127 if there is no such program, and 126 if it cannot run.
+pid_t spawn(const Spawn& request);
+
+/// Makes this process the parent of its descendants that lose theirs.
+void adopt_orphans();
+/// Kills and reaps every descendant. Complete only after adopt_orphans().
+void kill_descendants();
+
+/// "exited with status 3" or "was killed by signal 11 (Segmentation fault)".
+std::string describe_exit(int wait_status);
+/// The exit status, or 128 plus the signal.
+int shell_status(int wait_status);
+
+}  // namespace mprt::launcher

@@ -1,0 +1,19 @@
+// Running inside salloc or sbatch.
+#pragma once
+
+#include "launcher/hosts.hpp"
+
+namespace mprt::launcher {
+
+bool in_allocation();
+
+/// The allocation's nodes, with a slot for each task. None outside an allocation.
+Hosts allocated_hosts();
+
+/// Reads Slurm's "4(x2),1".
+std::vector<std::uint32_t> parse_tasks_per_node(std::string_view text);
+
+/// The words that run one process on a node, with all that the allocation holds there.
+std::vector<std::string> srun_on(const std::string& node);
+
+}  // namespace mprt::launcher
