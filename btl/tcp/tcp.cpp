@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr auto acknowledge_after = 20us;
 // When a rank dies its launcher knows why, and should be the first to say so.
 constexpr auto launcher_head_start = 1s;
-constexpr unsigned busy_polls_per_dispatch = 8;
+constexpr unsigned polls_per_turn = 8;  // Of the other lanes, while one is busy.
 constexpr unsigned polls_until_quiet = 1024;
 constexpr unsigned quiet_polls_per_look = 16;
 
@@ -46,11 +46,12 @@ class Tcp final : public Btl {
     if (rests()) return false;
     Lane* const busy = traffic_.busy;
     bool active = busy != nullptr && busy->receive();
-    if (busy == nullptr || (lanes_.size() > 1 && ++busy_polls_ % busy_polls_per_dispatch == 0)) {
+    const bool others_turn = ++polls_ % polls_per_turn == 0;
+    if (busy == nullptr || (others_turn && lanes_.size() > 1)) {
       active |= traffic_.host.poller().dispatch();
     }
     if (active) empty_polls_ = 0;
-    if (!traffic_.unacknowledged.empty() && !active) {
+    if (!traffic_.unacknowledged.empty() && (!active || others_turn)) {
       acknowledge_reads(Clock::now() - acknowledge_after);
     }
     return active;
@@ -119,7 +120,7 @@ class Tcp final : public Btl {
   Timer check_timer_;
   Timer drain_timer_;
   std::uint64_t empty_polls_ = 0;
-  unsigned busy_polls_ = 0;
+  unsigned polls_ = 0;
   std::chrono::nanoseconds last_tick_{};
 };
 
