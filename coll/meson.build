@@ -1,0 +1,10 @@
+coll_needs = [pml, datatype, sees['coll']]
+# A fused multiply-add rounds differently, and ranks on unlike CPUs must get the same bits. Clang
+# warns of each reduction that it was allowed to vectorise and could not.
+coll_arguments = meson.get_compiler('cpp').get_supported_arguments(
+  '-ffp-contract=off', '-fvect-cost-model=dynamic', '-Wno-pass-failed')
+coll_library = static_library('coll',
+  'background.cpp', 'combining.cpp', 'exchanges.cpp', 'label.cpp', 'memory.cpp', 'operation.cpp',
+  'reducer.cpp', 'reductions.cpp', 'rooted.cpp', 'scans.cpp', 'team.cpp',
+  cpp_args: coll_arguments, dependencies: coll_needs)
+coll = declare_dependency(link_with: coll_library, dependencies: coll_needs)

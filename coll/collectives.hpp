@@ -1,0 +1,68 @@
+// Every collective, with MPI's meaning; docs/collectives.md says which algorithm runs when.
+//
+// Arguments are checked above. What they refer to must outlive the task. A collective works in
+// place when it is given the same buffer for input and output. A buffer that means nothing on this
+// rank is left empty.
+#pragma once
+
+#include "coll/operation.hpp"
+#include "coll/reducer.hpp"
+#include "datatype/pattern.hpp"
+
+namespace mprt::coll {
+
+/// One buffer for each rank: either alike and evenly spaced, or listed.
+struct Blocks {
+  Buffer first;
+  std::int64_t stride = 0;
+  const Buffer* list = nullptr;
+
+  static Blocks packed(std::byte* base, std::uint64_t size) {
+    return {{base, size}, static_cast<std::int64_t>(size)};
+  }
+  static Blocks listed(std::span<const Buffer> buffers) { return {.list = buffers.data()}; }
+
+  [[nodiscard]] Buffer operator[](int rank) const {
+    if (list != nullptr) return list[rank];
+    return {displaced(first.base, rank * stride), first.size, first.layout};
+  }
+};
+
+// On an intercommunicator, the root's group gives one of these as the root. The values are those
+// of the MPI ABI.
+inline constexpr int this_root = -4;
+inline constexpr int nobody = -3;
+
+/// Whether all ranks know that the blocks have one size.
+enum class Sizes : bool { equal, varying };
+
+Task barrier(Operation& operation);
+Task broadcast(Operation& operation, const Buffer& data, int root);
+Task gather(Operation& operation, const Buffer& mine, const Blocks& all, int root, Sizes sizes);
+Task scatter(Operation& operation, const Blocks& all, const Buffer& mine, int root, Sizes sizes);
+Task allgather(Operation& operation, const Buffer& mine, const Blocks& all, Sizes sizes);
+Task alltoall(Operation& operation, const Blocks& out, const Blocks& in, Sizes sizes);
+Task alltoall_in_place(Operation& operation, const Blocks& blocks);
+
+Task reduce(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer,
+            int root);
+Task allreduce(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer);
+/// Rank i gets the packed bytes from bounds[i] to bounds[i + 1].
+Task reduce_scatter(Operation& operation, const Buffer& in, const Buffer& out,
+                    std::span<const std::uint64_t> bounds, const Reducer& reducer);
+Task scan(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer);
+/// Leaves rank 0's output alone.
+Task exscan(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer);
+
+struct Neighbourhood {
+  std::span<const int> sources;  // Either may hold `nobody`.
+  std::span<const int> destinations;
+  /// Both list the lower and the upper neighbour of each axis, which may be one rank.
+  bool cartesian = false;
+};
+
+/// For an allgather, `out` has a stride of 0.
+Task exchange_with_neighbours(Operation& operation, Kind kind, const Neighbourhood& neighbours,
+                              const Blocks& out, const Blocks& in);
+
+}  // namespace mprt::coll

@@ -1,0 +1,121 @@
+// The reductions and the barrier, from their arguments to the algorithms of combining.hpp.
+#include "coll/combining.hpp"
+
+namespace mprt::coll {
+namespace {
+
+/// Runs an algorithm on packed copies of what is scattered. `apart` keeps the output off the input.
+template <class Algorithm>
+Task staged(Circle circle, Buffer in, Buffer out, const Reducer& reducer, bool apart,
+            Algorithm algorithm) {
+  const bool stage_output = !out.contiguous() || apart;
+  const Scratch input(circle.memory(), in.contiguous() ? 0 : in.size);
+  const Scratch output(circle.memory(), stage_output ? out.size : 0);
+  const Buffer from = in.contiguous() ? in : input.whole();
+  const Buffer to = stage_output ? output.whole() : out;
+  circle.copy(in, from);
+  const Operands operands{from.base, to.base, in.size, reducer};
+  co_await algorithm(circle, operands);
+  circle.copy(to, out);
+}
+
+template <class Algorithm>
+[[gnu::always_inline]] inline Task on_packed(Circle circle, const Buffer& in, const Buffer& out,
+                                             const Reducer& reducer, Algorithm algorithm) {
+  if (in.contiguous() && out.contiguous()) [[likely]] {
+    return algorithm(circle, Operands{in.base, out.base, in.size, reducer});
+  }
+  return staged(circle, in, out, reducer, false, algorithm);
+}
+
+[[gnu::always_inline]] inline Circle begin_reduction(Operation& operation, Kind kind, int root,
+                                                     std::uint64_t size, const Reducer& reducer) {
+  return operation.begin(kind, root, size, variant_if_large(operation, size), reducer.identity);
+}
+
+/// Each group of an intercommunicator gets the reduction of the other's data.
+Task allreduce_across(Circle local, Operands operands) {
+  const Scratch ours(local.memory(), local.rank() == 0 ? operands.size : 0);
+  co_await reduce_in(local, operands.with(operands.in, ours.data()), 0);
+  co_await swap_groups(local, ours.whole(), operands.output());
+}
+
+Task reduce_across(Circle local, Operands operands, int root) {
+  const Scratch ours(local.memory(), local.rank() == 0 ? operands.size : 0);
+  co_await reduce_in(local, operands.with(operands.in, ours.data()), 0);
+  if (local.rank() == 0) co_await send_to(local.across(), root, ours.whole());
+}
+
+Task reduce_scatter_across(Circle local, Operands operands, std::span<const std::uint64_t> bounds) {
+  const Scratch theirs(local.memory(), operands.size);
+  co_await allreduce_across(local, operands.with(operands.in, theirs.data()));
+  const std::uint64_t from = bounds[unsigned_of(local.rank())];
+  copy_bytes(operands.out, theirs.data() + from, bounds[unsigned_of(local.rank() + 1)] - from);
+}
+
+Task allreduce_anywhere(Circle circle, const Operands& operands) {
+  return circle.operation().team().inter() ? allreduce_across(circle, operands)
+                                           : allreduce_in(circle, operands);
+}
+
+Task prefix_reduction(Operation& operation, const Buffer& in, const Buffer& out,
+                      const Reducer& reducer, Prefix prefix) {
+  const bool exclusive = prefix == Prefix::exclusive;
+  const Circle circle =
+      begin_reduction(operation, exclusive ? Kind::exscan : Kind::scan, no_root, in.size, reducer);
+  return on_packed(
+      circle, in, exclusive && circle.rank() == 0 ? Buffer{} : out, reducer,
+      [prefix](Circle all, const Operands& operands) { return scan_in(all, operands, prefix); });
+}
+
+}  // namespace
+
+// No rank has the result of a reduction before all have given their part, even of no data.
+Task barrier(Operation& operation) {
+  static constexpr Reducer nothing{.commutes = true};
+  return allreduce_anywhere(operation.begin(Kind::barrier), {nullptr, nullptr, 0, nothing});
+}
+
+Task allreduce(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer) {
+  const Circle circle = begin_reduction(operation, Kind::allreduce, no_root, in.size, reducer);
+  return on_packed(circle, in, out, reducer, [](Circle all, const Operands& operands) {
+    return allreduce_anywhere(all, operands);
+  });
+}
+
+Task reduce(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer,
+            int root) {
+  const Circle circle = begin_reduction(operation, Kind::reduce, label_root(operation, root),
+                                        root == this_root ? out.size : in.size, reducer);
+  if (root == nobody) return {};
+  if (root == this_root) return receive_from(circle.across(), 0, out);
+  return on_packed(circle, in, out, reducer, [root](Circle all, const Operands& operands) {
+    return all.operation().team().inter() ? reduce_across(all, operands, root)
+                                          : reduce_in(all, operands, root);
+  });
+}
+
+Task reduce_scatter(Operation& operation, const Buffer& in, const Buffer& out,
+                    std::span<const std::uint64_t> bounds, const Reducer& reducer) {
+  // No message shows where small data is divided. Two groups each divide it in their own way.
+  const bool inter = operation.team().inter();
+  std::uint64_t digest = in.size;
+  for (std::size_t i = 0; !inter && i + 1 < bounds.size(); ++i) digest += i * bounds[i];
+  const Circle circle = operation.begin(Kind::reduce_scatter, no_root, in.size,
+                                        variant_for_size(digest), reducer.identity);
+  return staged(circle, in, out, reducer, in.base == out.base,
+                [bounds, inter](Circle all, const Operands& operands) {
+                  return inter ? reduce_scatter_across(all, operands, bounds)
+                               : reduce_scatter_in(all, operands, bounds);
+                });
+}
+
+Task scan(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer) {
+  return prefix_reduction(operation, in, out, reducer, Prefix::inclusive);
+}
+
+Task exscan(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer) {
+  return prefix_reduction(operation, in, out, reducer, Prefix::exclusive);
+}
+
+}  // namespace mprt::coll
