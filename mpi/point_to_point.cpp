@@ -23,7 +23,9 @@ struct Outgoing {
   /// Null if the send is done already.
   template <Mode mode = Mode::standard>
   [[gnu::always_inline]] pml::Request* start(Call& call, const Comm& comm) const {
-    if (!real) return nullptr;
+    if (!real) [[unlikely]] {
+      return nullptr;
+    }
     if constexpr (mode == Mode::buffered) {
       send_buffered(call, comm, buffer, destination, tag);
       return nullptr;

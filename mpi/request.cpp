@@ -93,7 +93,6 @@ Request not_null(MPI_Request handle) {
 
 void cancel(Call& call, Out<MPI_Request> request) {
   not_null(*request).cancel(call);
-  if (call.engine().idler().threaded()) call.engine().idler().wake();
 }
 
 void request_free(Call& call, Out<MPI_Request> handle) {
@@ -116,8 +115,7 @@ void grequest_start(Call& call, MPI_Grequest_query_function* query,
 void grequest_complete(Call& call, MPI_Request request) {
   auto& operation = request_of_kind<Generalized>(request, "generalized");
   operation.completed = true;
-  if (operation.freed) return retire(call, operation, request);
-  if (call.engine().idler().threaded()) call.engine().idler().wake();
+  if (operation.freed) retire(call, operation, request);
 }
 
 }  // namespace

@@ -114,7 +114,10 @@ Comm& comm_for_errors(MPI_Comm handle);
 // Each of these throws if the handle is not valid.
 Comm& object_of_other(MPI_Comm handle);
 [[gnu::always_inline]] inline Comm& object_of(MPI_Comm handle) {
-  return handle == MPI_COMM_WORLD ? state->world : object_of_other(handle);
+  if (handle == MPI_COMM_WORLD) [[likely]] {
+    return state->world;
+  }
+  return object_of_other(handle);
 }
 Type& object_of(MPI_Datatype handle);
 Group& object_of(MPI_Group handle);
@@ -128,7 +131,7 @@ MPI_Group add_group(Group group);
 MPI_Info add_info(Info info);
 void add_predefined_types(State& fresh);
 
-/// Runs the user's code without the engine's lock, so that it may make any call and wait in it.
+/// Runs the user's code without the engine's lock, since it may take locks of its own.
 inline int call_back(Call& call, auto&& function) {
   struct Unlocked {
     explicit Unlocked(runtime::Idler& lock) : idler(lock.threaded() ? &lock : nullptr) {
