@@ -1,0 +1,160 @@
+// Single behaviours of the PML, over the hostile network.
+#include <gmock/gmock.h>
+
+#include <mprt/error.hpp>
+
+#include "tests/core/hostile_network.hpp"
+#include "tests/core/pattern.hpp"
+
+namespace mprt::test {
+namespace {
+
+using pml::Protocol;
+
+constexpr pml::Address second{Rank{1}};
+constexpr pml::Envelope from_first{};
+
+Blob patterned(std::size_t size) {
+  Blob bytes(size);
+  fill_pattern(bytes, size);
+  return bytes;
+}
+
+/// Sends one message over a lane that is already open.
+Tally transfer(std::size_t size, const Weather& weather, const pml::Settings& settings) {
+  HostileNetwork network(2, size, weather, settings);
+  EXPECT_EQ(network.pml(0).isend(second, 0, 1, {}), nullptr);
+  const Blob out = patterned(size);
+  Blob in(size);
+  const pml::Request* send = network.pml(0).isend(second, 0, 0, Buffer::of(out));
+  const pml::Request& receive = network.pml(1).irecv(from_first, Buffer::of(in));
+  network.settle();
+  EXPECT_TRUE(send->done() && receive.done());
+  EXPECT_EQ(in, out);
+  EXPECT_EQ(network.regions_held(), 0U);
+  return network.tally();
+}
+
+constexpr Weather roomy{
+    .limits = {.eager_size = 10, .max_transfer = 256, .fragment_size = 1000, .pipeline_depth = 3},
+    .busy_percent = 0,
+    .whole_regions = true};
+
+TEST(Rendezvous, SplitsAtTheLanesLimitByGetAndByPut) {
+  for (const std::size_t size : {255U, 256U, 257U, 3 * 256U + 7}) {
+    const Tally got = transfer(size, roomy, {.rendezvous = Protocol::get});
+    const Tally put = transfer(size, roomy, {.rendezvous = Protocol::put});
+    EXPECT_THAT(std::pair(got.got, got.put), testing::Pair(size, 0));
+    EXPECT_THAT(std::pair(put.got, put.put), testing::Pair(0, size));
+    EXPECT_EQ(got.largest_fragment, std::min<std::size_t>(size, 256));
+    EXPECT_EQ(put.largest_fragment, got.largest_fragment);
+  }
+}
+
+TEST(Rendezvous, PrefersGet) { EXPECT_EQ(transfer(5000, roomy, {}).got, 5000U); }
+
+TEST(Rendezvous, KeepsTheAskedNumberOfFragmentsOfTheAskedSizeInFlight) {
+  const Tally tally = transfer(5000, roomy, {.fragment_size = 50, .pipeline_depth = 7});
+  EXPECT_EQ(tally.largest_fragment, 50U);
+  EXPECT_EQ(tally.most_in_flight, 7U);
+}
+
+TEST(Rendezvous, StaysWithRdmaOnOneRegionAtATime) {
+  Weather scarce = roomy;
+  scarce.regions = 1;
+  scarce.whole_regions = false;
+  EXPECT_EQ(transfer(5000, scarce, {.rendezvous = Protocol::get}).got, 5000U);
+  EXPECT_EQ(transfer(5000, scarce, {.rendezvous = Protocol::put}).put, 5000U);
+}
+
+TEST(Credit, ComesBackSoThatSendsStayEager) {
+  HostileNetwork network(2, 1, {.busy_percent = 0}, {.unexpected_limit = 8000});
+  Blob bytes(100);
+  for (int message = 0; message < 1000; ++message) {
+    ASSERT_EQ(network.pml(0).isend(second, 0, 0, Buffer::of(bytes)), nullptr);
+    network.settle();
+    network.pml(1).release(network.pml(1).irecv(from_first, Buffer::of(bytes)));
+    network.settle();
+  }
+}
+
+TEST(Closing, DeclinesAnOfferOnlyOnceBothRanksHaveClosed) {
+  for (const int first_to_close : {0, 1}) {
+    HostileNetwork network(2, 1, {}, {});
+    const Blob out = patterned(1000);
+    const pml::Request* send = network.pml(0).isend(second, 0, 0, Buffer::of(out));
+    network.pml(first_to_close).close();
+    network.settle();
+    EXPECT_FALSE(send->done());
+    EXPECT_FALSE(network.pml(0).quiet());
+    network.pml(1 - first_to_close).close();
+    network.settle();
+    EXPECT_TRUE(network.pml(0).quiet() && network.pml(1).quiet());
+    EXPECT_EQ(network.pml(1).declined().front().size, 1000U);
+    EXPECT_EQ(network.regions_held(), 0U);
+  }
+}
+
+TEST(Wire, RejectsTheNameOfATransferThatHasEnded) {
+  HostileNetwork network(2, 1, {}, {});
+  const Blob out = patterned(1000);
+  Blob in(1000);
+  static_cast<void>(network.pml(0).isend(second, 0, 0, Buffer::of(out)));
+  static_cast<void>(network.pml(1).irecv(from_first, Buffer::of(in)));
+  network.settle();
+  // The second transfer has the first one's index.
+  const pml::Request* send = network.pml(0).isend(second, 0, 0, Buffer::of(out));
+  network.inject(1, 0, bytes_of(pml::wire::Moved{.last = 1, .exposer = {0, 1}}));
+  EXPECT_THAT([&] { network.settle(); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("rank 1 sent word of an unknown")));
+  EXPECT_FALSE(send->done());
+}
+
+// Small numbers make the headers name live transfers and plausible offsets.
+TEST(Wire, NonsenseFromAPeerNeverWritesOutsideABuffer) {
+  int rejected = 0;
+  for (std::uint64_t seed = 0; seed < 1000; ++seed) {
+    Dice dice(seed);
+    HostileNetwork network(2, seed, {.limits = {.eager_size = 10}, .busy_percent = 0}, {});
+    const Blob out = patterned(300);
+    Blob in(1000);
+    static_cast<void>(network.pml(1).irecv(from_first, {in.data(), 100}));
+    static_cast<void>(network.pml(0).isend(second, 0, 0, Buffer::of(out)));
+    for (int header = 0; header < 8; ++header) {
+      network.inject(0, 1, bytes_of(1 + dice.up_to(7)));
+      network.inject(0, 1, bytes_of(PoolId{0, 1}));
+      for (std::uint64_t words = dice.up_to(6); words > 0; --words) {
+        network.inject(0, 1, bytes_of(dice.up_to(400)));
+      }
+    }
+    network.inject(0, 1, Blob(4000, std::byte{0xFF}));
+    try {
+      network.settle();
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::protocol);
+      ++rejected;
+    }
+    ASSERT_THAT(Blob(in.begin() + 100, in.end()), testing::Each(std::byte{0}));
+  }
+  EXPECT_EQ(rejected, 1000);
+}
+
+TEST(Matcher, FindsEachOfManyKeysThroughGrowthAndRemoval) {
+  constexpr std::size_t count = 20'000;
+  const auto key_of = [](std::size_t number) {
+    const int key = static_cast<int>(number % (count / 2));
+    return pml::Envelope{pml::Context{static_cast<std::uint32_t>(key % 3)}, key % 7, key * 5};
+  };
+  pml::Matcher matcher;
+  std::vector<pml::Request> receives(count);
+  for (std::size_t i = 0; i < count; ++i) matcher.post(receives[i], key_of(i));
+  for (std::size_t i = 0; i < count; i += 3) matcher.withdraw(receives[i]);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (i % 3 == 0) continue;
+    ASSERT_EQ(matcher.take_receive(key_of(i)), &receives[i]);
+  }
+  for (std::size_t i = 0; i < count; ++i) ASSERT_EQ(matcher.take_receive(key_of(i)), nullptr);
+}
+
+}  // namespace
+}  // namespace mprt::test
