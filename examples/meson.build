@@ -1,1 +1,2 @@
 executable('ring', 'ring.cpp', dependencies: mprt)
+executable('ping_pong', 'ping_pong.cpp', dependencies: mprt)
