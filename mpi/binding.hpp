@@ -48,9 +48,10 @@ inline MPI_Comm first_comm() { return MPI_COMM_NULL; }
 #define MPRT_APPLY_TO(function, ...) MPRT_APPLY(function, __VA_ARGS__)
 
 /// The head of a definition under both names.
-#define MPRT_DEFINE(type, name, ...)                                                \
-  extern "C" [[gnu::weak, gnu::alias("PMPI_" #name)]] type MPI_##name(__VA_ARGS__); \
-  extern "C" type PMPI_##name(__VA_ARGS__)
+#define MPRT_DEFINE(type, name, ...)                                                               \
+  extern "C" [[gnu::visibility("default"), gnu::weak, gnu::alias("PMPI_" #name)]] type MPI_##name( \
+      __VA_ARGS__);                                                                                \
+  extern "C" [[gnu::visibility("default")]] type PMPI_##name(__VA_ARGS__)
 
 #define MPRT_GUARDED(name, arity, ...)                                                   \
   MPRT_DEFINE(int, name, MPRT_EACH_##arity(MPRT_PARAMETER, PMPI_##name)) {               \
