@@ -13,3 +13,5 @@ mprun = executable('mprun', 'main.cpp', dependencies: launcher, install: true)
 foreach name : ['mpiexec', 'mpirun']
   install_symlink(name, pointing_to: 'mprun', install_dir: get_option('bindir'))
 endforeach
+
+subdir('mpinfo')

@@ -1,9 +1,11 @@
 """pytest runs every test: those in Python, and each case of the GoogleTest binaries."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from support.build import SOURCE, Build
+from support.build import SOURCE, Build, require
+from support.guest import TOOLS, Guest, boot, can_boot
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,3 +23,19 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.fixture(scope="session")
 def build(pytestconfig: pytest.Config) -> Build:
     return Build(pytestconfig.getoption("build").resolve())
+
+
+@pytest.fixture(scope="session")
+def guest() -> Iterator[Guest]:
+    """One Soft-RoCE guest with two CPUs, shared by all tests: leave it as you found it."""
+    require(can_boot(), ", ".join(TOOLS))
+    with boot() as (only,):
+        yield only
+
+
+@pytest.fixture(scope="session")
+def guest_pair() -> Iterator[list[Guest]]:
+    """Two guests on a cable, with one CPU each."""
+    require(can_boot(), ", ".join(TOOLS))
+    with boot(hosts=2) as both:
+        yield both

@@ -3,19 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support.build import run
-
-
-def cases_of(binary: Path) -> list[str]:
-    listing = run([binary, "--gtest_list_tests"])
-    assert listing.returncode == 0, listing.stderr
-    cases, suite = [], ""
-    for line in listing.stdout.splitlines():
-        if line.startswith("  "):
-            cases.append(suite + line.split()[0])
-        elif line:
-            suite = line.split()[0]
-    return cases
+from support.build import cases_of, run
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -37,6 +37,7 @@ struct Opening {
   enum class State { waiting, dialing, accepting, greeting, open, failed };
 
   State state = State::waiting;
+  bool caller = false;
   std::uint16_t attempt = 0;         // Counts this rank's requests.
   std::uint16_t remote_attempt = 0;  // The last of the peer's that was accepted.
   std::uint32_t first_packet_number = 0;

@@ -138,7 +138,7 @@ class Mailbox {
       }
       const Datagram datagram = buffers().arrivals[done.wr_id].datagram;
       expect(done.wr_id);
-      if (done.byte_len == sizeof(Buffers::Arrival)) take(datagram);
+      if (done.byte_len == sizeof(ibv_grh) + sizeof(Datagram)) take(datagram);
     }
   }
 
@@ -199,7 +199,7 @@ class Direct final : public Handshaker {
   }
 
   void remind(Connection& connection) override {
-    const bool calling = connection.opening.state == State::dialing;
+    const bool calling = connection.opening.caller;
     send(connection, switchboard_->compose(connection, calling ? Kind::request : Kind::accept));
   }
 
@@ -275,7 +275,7 @@ class Direct final : public Handshaker {
       answer(connection, handshake);
     } else if (kind == Kind::accept && current) {
       join(connection, handshake);
-      switchboard_->greet(connection, handshake);
+      switchboard_->accepted(connection, handshake);
     } else if (kind == Kind::refused || (kind == Kind::crossed && current)) {
       switchboard_->declined(connection, kind);
     }

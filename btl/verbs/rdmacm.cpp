@@ -205,7 +205,7 @@ class Rdmacm final : public Handshaker {
         if (switchboard_->find(event.handshake, *this) != &connection) {
           fail(ErrorCode::transport, "the answer came from outside this job");
         }
-        return switchboard_->greet(connection, event.handshake);
+        return switchboard_->accepted(connection, event.handshake);
       case RDMA_CM_EVENT_REJECTED:
         if (event.handshake.kind == Kind::none && event.status != consumer_rejection) break;
         return switchboard_->declined(connection, event.handshake.kind);

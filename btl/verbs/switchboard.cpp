@@ -38,9 +38,16 @@ void begin_attempt(Connection& connection, State state) {
   connection.handshaker.hang_up(connection);
   connection.destroy();
   connection.opening.state = state;
+  connection.opening.caller = state == State::dialing;
   connection.opening.greeting_due = false;
   connection.opening.first_packet_number =
       load<std::uint32_t>(Token::random().bytes.data()) & 0xff'ffff;
+}
+
+void greet(Connection& connection) {
+  connection.opening.state = State::greeting;
+  connection.opening.greeting_due = true;
+  connection.peer.catch_up();
 }
 
 }  // namespace
@@ -156,11 +163,22 @@ Handshake::Kind Switchboard::judge(Connection& connection, const Handshake& requ
   return Kind::accept;
 }
 
-void Switchboard::greet(Connection& connection, const Handshake& accept) {
+void Switchboard::accepted(Connection& connection, const Handshake& accept) {
   connection.remote_index = accept.connection;
-  connection.opening.state = State::greeting;
-  connection.opening.greeting_due = true;
-  connection.peer.catch_up();
+  greet(connection);
+}
+
+bool Switchboard::take_greeting(Connection& connection) {
+  if (connection.opening.state == State::accepting) {
+    greet(connection);
+    return true;
+  }
+  open(connection);
+  return connection.opening.caller;
+}
+
+void Switchboard::greeting_acknowledged(Connection& connection) {
+  if (!connection.opening.caller) open(connection);
 }
 
 void Switchboard::declined(Connection& connection, Kind answer) {
@@ -238,8 +256,7 @@ void Switchboard::tick() {
 
 void Switchboard::tick(Connection& connection) {
   Opening& opening = connection.opening;
-  // A greeting is timed by its queue pair.
-  if (is_settled(&connection) || opening.state == State::greeting) return;
+  if (is_settled(&connection)) return;
   opening.silence += tick_length;
   if (patience() != 0s && opening.silence > patience()) {
     return give_up(connection,

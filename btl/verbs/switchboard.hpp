@@ -3,12 +3,13 @@
 //   caller                                callee
 //   dialing    | -- request ----------> |  checks the token, readies a queue pair
 //              | <-- accept ----------- |  accepting
-//   greeting   | == greeting (RC) ====> |  open
-//   open       | <== acknowledgement == |
+//   greeting   | == greeting (RC) ====> |  greeting
+//   open       | <== greeting (RC) ==== |  open, once that is acknowledged
 //
-// The greeting proves the path before any data is trusted to it, and is the first message that
-// iWARP demands of the caller. When both call at once, the lower rank answers `crossed` and the
-// higher gives way. A rank that has given a connection up answers `refused`, so both fall back.
+// The greetings prove the path in both directions before any data is trusted to it, and the first
+// is the message that iWARP demands of the caller. When both call at once, the lower rank answers
+// `crossed` and the higher gives way. A rank that has given a connection up answers `refused`, so
+// that both fall back.
 //
 // A peer may compute for hours before it answers. Only the silence of its host counts as failure.
 #pragma once
@@ -43,7 +44,7 @@ class Handshaker {
   virtual ~Handshaker() = default;
   virtual void start(Switchboard& switchboard) = 0;
   virtual void dial(Connection& connection) = 0;
-  /// Called about once a second while a request or an accept of this rank has no answer.
+  /// Called about once a second while this rank waits for the peer.
   virtual void remind(Connection& connection) = 0;
   /// Forgets the present attempt.
   virtual void hang_up(Connection& connection) = 0;
@@ -75,8 +76,10 @@ class Switchboard {
   [[nodiscard]] bool busy() const { return !unsettled_.empty(); }
   void expect_hangups() { expect_hangups_ = true; }
 
-  /// The greeting has arrived, or has been acknowledged.
-  void open(Connection& connection);
+  /// A packet has arrived on a connection that is not open. True if it was the peer's greeting;
+  /// otherwise it is data, and the connection is open now.
+  bool take_greeting(Connection& connection);
+  void greeting_acknowledged(Connection& connection);
   /// The queue pair has failed. Throws if the connection was open.
   void lose(Connection& connection, const std::string& cause);
   void hung_up(Connection& connection);
@@ -92,7 +95,7 @@ class Switchboard {
   /// Decides on a request. After `accept` the handshaker must ready a queue pair and answer.
   Kind judge(Connection& connection, const Handshake& request);
   /// The peer has accepted, and the queue pair is ready to send.
-  void greet(Connection& connection, const Handshake& accept);
+  void accepted(Connection& connection, const Handshake& accept);
   void declined(Connection& connection, Kind answer);
   /// Abandons the attempt; another follows shortly.
   void retry(Connection& connection);
@@ -118,6 +121,7 @@ class Switchboard {
 
   Peer& peer_for(Rank rank);
   void dial(Connection& connection);
+  void open(Connection& connection);
   void give_up(Connection& connection, const std::string& cause);
   void settle(Peer& peer);
   void doom(const Connection& connection, const std::string& cause, std::chrono::seconds delay);

@@ -102,8 +102,7 @@ class Verbs final : public Btl {
     connection.peer.receive(connection, slot, completion.byte_len, prefix.credits);
   }
 
-  /// The callee's first packet is the greeting. The caller's may overtake its greeting's
-  /// completion.
+  /// A greeting, or data that has overtaken the completion of this rank's own.
   [[gnu::noinline]] void take_first_packet(Rail& rail, const ibv_wc& completion) {
     Connection* connection = find(rail, completion.qp_num);
     if (connection == nullptr) {  // Of an attempt that has been abandoned.
@@ -113,9 +112,7 @@ class Verbs final : public Btl {
     if (connection->opening.state == Opening::State::open) {
       fail(ErrorCode::protocol, "{}", connection->peer.explain(*connection, "a packet is garbled"));
     }
-    const bool greeting = connection->opening.state == Opening::State::accepting;
-    switchboard_.open(*connection);
-    if (greeting) return connection->repost(completion.wr_id);
+    if (switchboard_.take_greeting(*connection)) return connection->repost(completion.wr_id);
     take_again(rail, completion);
   }
 
@@ -129,7 +126,7 @@ class Verbs final : public Btl {
     Connection& connection = *switchboard_.connections()[ticket.connection()];
     if (connection.qp_number() != completion.qp_num) return;  // Of an abandoned attempt.
     connection.complete(ticket);
-    if (ticket.work() == Work::greeting) switchboard_.open(connection);
+    if (ticket.work() == Work::greeting) switchboard_.greeting_acknowledged(connection);
 
     // Room only ever comes from a completion.
     List<Peer> behind;

@@ -50,6 +50,19 @@ def succeeds(result: Result) -> str:
     return result.stdout
 
 
+def cases_of(binary: Path) -> list[str]:
+    """The names of a GoogleTest binary's cases."""
+    listing = run([binary, "--gtest_list_tests"])
+    assert listing.returncode == 0, listing.stderr
+    cases, suite = [], ""
+    for line in listing.stdout.splitlines():
+        if line.startswith("  "):
+            cases.append(suite + line.split()[0])
+        elif line:
+            suite = line.split()[0]
+    return cases
+
+
 def require(present: bool, what: str) -> None:
     """Skips a test that this machine cannot run. In CI that is a failure."""
     if not present:

@@ -1,0 +1,36 @@
+"""The verbs BTL by itself under the strict layer: each case of `in_guest`, as a test of its own."""
+
+import pytest
+from support.build import Build, cases_of
+from support.guest import Guest
+
+pytestmark = pytest.mark.guest
+
+BINARY = "tests/verbs/in_guest"
+SWEEP = "SurviveOrExplainTheFailureOfEachCall"
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    cases = cases_of(Build(metafunc.config.getoption("build").resolve()).path(BINARY))
+    if "case" in metafunc.fixturenames:
+        metafunc.parametrize("case", cases)
+    if "sweep" in metafunc.fixturenames:
+        metafunc.parametrize("sweep", [case for case in cases if SWEEP in case])
+
+
+def check(guest: Guest, build: Build, case: str, env: dict[str, str]) -> None:
+    result = guest.run([build.path(BINARY), f"--gtest_filter={case}"], env, timeout=1200)
+    print(result.stdout)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "[  PASSED  ] 1 test" in result.stdout
+
+
+def test_case(guest: Guest, build: Build, case: str, request: pytest.FixtureRequest) -> None:
+    if case.startswith("TwoDevices."):
+        request.getfixturevalue("second_device")
+    check(guest, build, case, {})
+
+
+@pytest.mark.long
+def test_each_call_fails_in_turn(guest: Guest, build: Build, sweep: str) -> None:
+    check(guest, build, sweep, {"THOROUGH": "1"})
