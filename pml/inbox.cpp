@@ -70,7 +70,10 @@ std::size_t Peer::deliver_any(Bytes bytes) {
 }
 
 std::size_t Peer::read_header(Bytes bytes) {
-  const auto rendezvous = [&](const auto& header) { pml_.rendezvous_.arrived(*this, header); };
+  const auto rendezvous = [&](const auto& header) {
+    ++tally_.received;
+    pml_.rendezvous_.arrived(*this, header);
+  };
   switch (static_cast<wire::Kind>(bytes[0])) {
     case wire::Kind::eager:
       return with_header<wire::Eager>(bytes, [&](const wire::Eager& eager) {
@@ -81,11 +84,14 @@ std::size_t Peer::read_header(Bytes bytes) {
     case wire::Kind::offer:
       return with_header<wire::Offer>(bytes, [&](const wire::Offer& offer) {
         if (!valid(offer.envelope)) reject("a negative source or tag");
+        ++tally_.received;
         pml_.offer_arrived(*this, offer);
       });
     case wire::Kind::credit:
       return with_header<wire::Credit>(bytes, [&](const wire::Credit& credit) {
+        ++tally_.received;
         credit_ += credit.amount;
+        tally_.sent += credit.amount;
         if (credit.closing != 0) pml_.closing_arrived(*this);
       });
     case wire::Kind::accept:

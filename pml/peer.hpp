@@ -20,6 +20,12 @@ struct Outgoing : Pooled, Link<> {
   std::uint64_t end = 0;
 };
 
+/// Weights of headers. Both only grow, and their sums over a job agree when every lane is empty.
+struct Traffic {
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+};
+
 class Peer final : public btl::Inbox, public Link<> {
  public:
   Peer(Pml& pml, Rank rank, btl::Endpoint& endpoint, std::uint64_t allowance);
@@ -59,6 +65,15 @@ class Peer final : public btl::Inbox, public Link<> {
     Message* message = nullptr;
   };
 
+  /// The inbox of a monitored PML, which has no fast path.
+  struct Detour final : btl::Inbox {
+    explicit Detour(Peer& owner) : peer(owner) {}
+    std::size_t deliver(Bytes bytes) override { return peer.deliver_any(bytes); }
+    MutableBytes landing() override { return peer.landing(); }
+    void landed(std::size_t size) override { peer.landed(size); }
+    Peer& peer;
+  };
+
   void post_bytes(Bytes header, Request* request, std::uint64_t offset, std::uint64_t end);
   Outgoing& enqueue(Bytes header, Request* request, std::uint64_t offset, std::uint64_t end);
   static void advance(Outgoing& outgoing, std::uint64_t taken);
@@ -81,14 +96,17 @@ class Peer final : public btl::Inbox, public Link<> {
 
   Pml& pml_;
   btl::Endpoint* endpoint_ = nullptr;
-  std::uint64_t eager_limit_ = 0;
-  std::uint64_t credit_;  // How much more the peer will hold for this rank.
+  std::uint64_t fast_below_ = 0;  // Past the eager limit; or 0 if there is a Monitor.
+  std::uint64_t credit_;          // How much more the peer will hold for this rank.
   List<Outgoing> backlog_;
 
   Arrival arrival_;
   std::uint64_t allowance_;  // How much this rank will hold for the peer.
   std::uint64_t owed_ = 0;
 
+  std::uint64_t eager_limit_ = 0;
+  Traffic tally_;  // With credit_ taken from `sent` and owed_ added to `received`: the traffic.
+  Detour detour_{*this};
   Rank rank_;
   btl::Endpoint* attached_ = nullptr;
   bool attached_twice_ = false;

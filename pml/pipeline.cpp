@@ -95,6 +95,7 @@ Post Rendezvous::post_piece(Transfer& transfer) {
   piece.remote_key = window.region.key;
   piece.rendezvous = this;
   piece.transfer = &transfer;
+  if (pml_.monitor_ != nullptr) piece.since = Clock::now();
 
   const Post post = transfer.sending() ? endpoint.put(piece) : endpoint.get(piece);
   if (post == Post::busy || post == Post::refused) {
@@ -113,6 +114,7 @@ Post Rendezvous::post_piece(Transfer& transfer) {
 void Rendezvous::retire(Transfer& transfer) {
   while (!transfer.pieces.empty() && transfer.pieces.front().done) {
     Piece& piece = transfer.pieces.pop_front();
+    if (pml_.monitor_ != nullptr) pml_.monitor_->moved(piece);
     transfer.peer->endpoint().release(piece.region);
     transfer.moved += piece.size;
     --transfer.in_flight;

@@ -25,6 +25,7 @@ Peer& Pml::meet(Rank rank, btl::Endpoint& endpoint) {
 btl::Inbox& Pml::attach(Rank rank, btl::Endpoint& endpoint) {
   Peer& known = meet(rank, endpoint);
   known.attach(endpoint);
+  if (monitor_ != nullptr) return known.detour_;
   return known;
 }
 

@@ -7,6 +7,7 @@
 #include <memory_resource>
 
 #include "pml/matcher.hpp"
+#include "pml/monitor.hpp"
 #include "pml/peer.hpp"
 #include "pml/rendezvous.hpp"
 #include "pml/settings.hpp"
@@ -88,6 +89,12 @@ class Pml {
   [[nodiscard]] const List<Message>& declined() const { return declined_; }
   /// The payload of the unexpected messages.
   [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }
+  [[nodiscard]] bool closed() const { return closed_; }
+  [[nodiscard]] Traffic traffic() const;
+  /// Whether something will happen here even if no further header arrives.
+  [[nodiscard]] bool moving() const;
+  /// To be called before any peer is known.
+  void monitor(Monitor& monitor) { monitor_ = &monitor; }
 
  private:
   friend Peer;
@@ -142,6 +149,8 @@ class Pml {
   Pool<Message> messages_;
   std::pmr::unsynchronized_pool_resource payloads_;
   std::uint64_t held_bytes_ = 0;
+  std::uint64_t held_messages_ = 0;
+  Monitor* monitor_ = nullptr;
   std::uint64_t spare_allowance_;
   Releaser releaser_{*this};
   bool closed_ = false;
@@ -166,7 +175,7 @@ inline Request* Pml::isend(Address to, int source, int tag, const Buffer& buffer
   Peer& target = peer(to.rank);
   const Envelope envelope{to.context, source, tag};
   const std::uint64_t size = buffer.size;
-  if (size > target.eager_limit_ || size + Message::overhead > target.credit_ ||
+  if (size >= target.fast_below_ || size + Message::overhead > target.credit_ ||
       !target.backlog_.empty() || mode != Mode::standard) [[unlikely]] {
     return send_slowly(target, envelope, buffer, mode);
   }

@@ -24,6 +24,7 @@ bool has_buffer(const Request* request) {
 
 void Pml::eager_arrived(Peer& from, Envelope envelope, std::uint64_t size, Request* receive) {
   if (has_buffer(receive)) {
+    if (monitor_ != nullptr) monitor_->arrived(from.rank_, envelope, size, nullptr);
     match(*receive, envelope, size);
     from.repay(size);
     return from.expect({.buffer = receive->buffer, .end = size, .request = receive});
@@ -33,6 +34,7 @@ void Pml::eager_arrived(Peer& from, Envelope envelope, std::uint64_t size, Reque
                         ? message.small.data()
                         : static_cast<std::byte*>(payloads_.allocate(size));
   held_bytes_ += size;
+  ++held_messages_;
   from.expect({.buffer = {message.payload, size}, .end = size, .message = &message});
 }
 
@@ -40,6 +42,7 @@ void Pml::offer_arrived(Peer& from, const wire::Offer& offer) {
   if (offer.starved != 0) raise_allowance(from);
   Request* receive = matcher_.take_receive(offer.envelope);
   if (has_buffer(receive)) {
+    if (monitor_ != nullptr) monitor_->arrived(from.rank_, offer.envelope, offer.size, nullptr);
     match(*receive, offer.envelope, offer.size);
     return rendezvous_.accept(from, *receive, offer);
   }
@@ -53,6 +56,7 @@ Message& Pml::keep(Peer& from, Envelope envelope, std::uint64_t size, Request* c
   message.envelope = envelope;
   message.size = size;
   message.peer = &from;
+  if (monitor_ != nullptr) monitor_->arrived(from.rank_, envelope, size, &message);
   if (claim != nullptr) {
     hand_over(message, *claim);
   } else {
@@ -69,6 +73,7 @@ void Pml::hand_over(Message& message, Request& claim) {
 
 void Pml::consume(Message& message, Request& receive) {
   Peer& from = *message.peer;
+  if (monitor_ != nullptr) monitor_->taken(message);
   match(receive, message.envelope, message.size);
   if (message.payload == nullptr) {
     rendezvous_.accept(from, receive, load<wire::Offer>(message.small.data()));
@@ -89,6 +94,7 @@ void Pml::consume(Message& message, Request& receive) {
 
   if (message.payload != message.small.data()) payloads_.deallocate(message.payload, message.size);
   held_bytes_ -= message.size;
+  --held_messages_;
   from.repay(message.size);
   messages_.give_back(message);
 }
@@ -129,10 +135,14 @@ void Pml::raise_allowance(Peer& peer) {
     spare_allowance_ -= more;
     peer.allowance_ += more;
     peer.owed_ += more;
+    peer.tally_.received -= more;
   }
   if (peer.owed_ != 0) peer.return_credit();
 }
 
-void Peer::return_credit() { post(wire::Credit{.amount = std::exchange(owed_, 0)}); }
+void Peer::return_credit() {
+  tally_.received += owed_;
+  post(wire::Credit{.amount = std::exchange(owed_, 0)});
+}
 
 }  // namespace mprt::pml

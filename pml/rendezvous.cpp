@@ -20,6 +20,7 @@ Transfer& Rendezvous::begin(Peer& peer, Request& request, Method method, std::ui
   transfer.size = size;
   transfer.opened = transfer.closed = transfer.in_flight = 0;
   transfer.exposed = transfer.moved = transfer.posted = 0;
+  if (pml_.monitor_ != nullptr) transfer.since = Clock::now();
   return transfer;
 }
 
@@ -29,7 +30,8 @@ Transfer& Rendezvous::find(Peer& from, PoolId id) {
   return *transfer;
 }
 
-Request& Rendezvous::end(Transfer& transfer) {
+Request& Rendezvous::end(Transfer& transfer, bool copied) {
+  if (pml_.monitor_ != nullptr) pml_.monitor_->ended(transfer, copied);
   close_windows(transfer, everything);
   List<Transfer>::remove(transfer);
   transfers_.give_back(transfer);
@@ -124,7 +126,7 @@ void Rendezvous::copy_from(Transfer& transfer, std::uint64_t offset) {
   const std::uint64_t size = transfer.size;
   if (transfer.sending()) {
     const wire::Data data{.receiver = transfer.partner, .offset = offset};
-    return peer.post(data, &end(transfer), offset, size);
+    return peer.post(data, &end(transfer, true), offset, size);
   }
   close_windows(transfer, everything);
   transfer.method = Method::copy;
@@ -141,7 +143,7 @@ void Rendezvous::arrived(Peer& from, const wire::Data& data) {
   if (transfer.sending() || data.offset >= size || transfer.in_flight != 0) {
     from.reject("data that does not fit its transfer");
   }
-  Request& receive = end(transfer);
+  Request& receive = end(transfer, true);
   from.expect({receive.buffer, data.offset, size, &receive});
 }
 

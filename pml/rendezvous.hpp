@@ -16,6 +16,7 @@
 // no transfer ever waits for another.
 #pragma once
 
+#include "base/clock.hpp"
 #include "pml/request.hpp"
 
 namespace mprt::pml {
@@ -29,6 +30,7 @@ struct Piece final : btl::Fragment, Pooled, Link<> {
   Rendezvous* rendezvous = nullptr;
   Transfer* transfer = nullptr;
   bool done = false;
+  Clock::time_point since;  // Only with a Monitor.
 
   void complete() override;
 };
@@ -50,6 +52,7 @@ struct Transfer : Pooled, Link<> {
   PoolId partner;
   wire::Method method = wire::Method::copy;
   std::uint64_t size = 0;
+  Clock::time_point since;  // Only with a Monitor.
 
   // The open windows are numbers [closed, opened), and reach up to `exposed`.
   std::array<Window, max_windows> windows;
@@ -93,7 +96,7 @@ class Rendezvous {
 
   Transfer& begin(Peer& peer, Request& request, wire::Method method, std::uint64_t size);
   Transfer& find(Peer& from, PoolId id);
-  Request& end(Transfer& transfer);
+  Request& end(Transfer& transfer, bool copied = false);
   [[nodiscard]] wire::Method choose(const Peer& from, const Request& receive,
                                     const wire::Offer& offer) const;
   void copy_from(Transfer& transfer, std::uint64_t offset);

@@ -31,6 +31,7 @@ struct Message : Pooled, Link<> {
   static constexpr std::uint64_t overhead = 320;
 
   Envelope envelope;
+  std::uint32_t number = 0;  // Free for the Monitor.
   std::uint64_t size = 0;
   Peer* peer = nullptr;
   std::byte* payload = nullptr;                      // Null for an offer.

@@ -20,7 +20,9 @@ Request* Pml::send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mod
   // A rank that only sends never polls, and would not see the credit that has come back.
   if (eager && cost > to.credit_) router_.poll();
 
-  if (eager && cost <= to.credit_) {
+  const bool at_once = eager && cost <= to.credit_;
+  if (monitor_ != nullptr) monitor_->sending(to.rank_, envelope, buffer.size, at_once);
+  if (at_once) {
     to.credit_ -= cost;
     Request& request = queue_eager(to, envelope, buffer, 0);
     to.flush();
@@ -40,7 +42,7 @@ Request& Pml::queue_eager(Peer& to, Envelope envelope, const Buffer& buffer, std
 }
 
 Peer::Peer(Pml& pml, Rank rank, btl::Endpoint& endpoint, std::uint64_t allowance)
-    : pml_(pml), credit_(allowance), allowance_(allowance), rank_(rank) {
+    : pml_(pml), credit_(allowance), allowance_(allowance), tally_{allowance}, rank_(rank) {
   reroute(endpoint);
 }
 
@@ -49,16 +51,21 @@ void Peer::reroute(btl::Endpoint& endpoint) {
   endpoint_ = &endpoint;
   eager_limit_ = std::min(pml_.settings_.eager_limit.value_or(endpoint.limits().eager_size),
                           wire::Eager::max_size);
+  fast_below_ = pml_.monitor_ == nullptr ? eager_limit_ + 1 : 0;
 }
 
 bool Peer::settle() {
   const wire::Credit nothing;
-  if (!settled_ && backlog_.empty()) settled_ = endpoint_->send(bytes_of(nothing), {}, 0, 0) != 0;
+  if (!settled_ && backlog_.empty() && endpoint_->send(bytes_of(nothing), {}, 0, 0) != 0) {
+    settled_ = true;
+    ++tally_.sent;
+  }
   return settled_;
 }
 
 void Peer::post_bytes(Bytes header, Request* request, std::uint64_t offset, std::uint64_t end) {
   const bool first = backlog_.empty();
+  ++tally_.sent;
   enqueue(header, request, offset, end);
   if (first) flush();
 }
