@@ -2,14 +2,15 @@ launcher_needs = [base, hwloc, sees['launcher']]
 launcher_library = static_library('launcher',
   'binding.cpp', 'channel.cpp', 'events.cpp', 'hosts.cpp', 'messages.cpp', 'options.cpp',
   'outlet.cpp', 'plan.cpp', 'process.cpp', 'slurm.cpp',
-  'daemon/daemon.cpp', 'daemon/environment.cpp', 'daemon/keeper.cpp', 'daemon/rank_process.cpp',
-  'daemon/server.cpp',
+  'daemon/daemon.cpp', 'daemon/environment.cpp', 'daemon/gate.cpp', 'daemon/keeper.cpp',
+  'daemon/rank_process.cpp', 'daemon/server.cpp',
   'head/console.cpp', 'head/head.cpp', 'head/keyboard.cpp', 'head/lines.cpp', 'head/link.cpp',
   'head/observers.cpp', 'head/verdict.cpp',
   dependencies: [launcher_needs, pmix])
 launcher = declare_dependency(link_with: launcher_library, dependencies: launcher_needs)
 
 mprun = executable('mprun', 'main.cpp', dependencies: launcher, install: true)
+install_man('mprun.1')
 foreach name : ['mpiexec', 'mpirun']
   install_symlink(name, pointing_to: 'mprun', install_dir: get_option('bindir'))
 endforeach

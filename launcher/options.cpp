@@ -1,5 +1,7 @@
 #include "launcher/options.hpp"
 
+#include <wordexp.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <span>
@@ -90,8 +92,12 @@ Value not_empty(Value value) {
 }
 
 void set_remote_shell(Options& options, Value value) {
-  options.remote_shell = split(not_empty(value), ' ');
-  std::erase(options.remote_shell, "");
+  wordexp_t words{};
+  const bool sound = ::wordexp(value.c_str(), &words, WRDE_NOCMD) == 0 && words.we_wordc > 0;
+  if (sound) options.remote_shell.assign(words.we_wordv, words.we_wordv + words.we_wordc);
+  ::wordfree(&words);
+  if (!sound)
+    refuse("{} is not a command with arguments. Put anything more in a script.", quote(value));
 }
 
 struct Flag {

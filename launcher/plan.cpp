@@ -69,12 +69,12 @@ class Planner {
 
  private:
   [[nodiscard]] Hosts hosts_for(const Command& command, bool all_counted) const {
-    Hosts hosts = command.hosts.empty() ? allocated_hosts() : command.hosts;
+    Hosts hosts = command.hosts.empty() ? allocated_hosts() : merge_repeats(command.hosts);
     if (hosts.empty()) {
       const std::uint32_t cores = all_counted ? 1 : Topology().cores();
       hosts.push_back({own_host_name(), std::max(1U, cores / options_.binding.cpus_per_rank)});
     }
-    hosts = merge_repeats(hosts);
+
     if (options_.ranks_per_host != 0) {
       for (Host& host : hosts) host.slots = options_.ranks_per_host;
     }

@@ -31,6 +31,11 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   return pointers;
 }
 
+std::string path_in(const std::string& folder, const std::string& name) {
+  if (!folder.empty() && folder != ".") return folder + "/" + name;
+  return name.find('/') == std::string::npos ? "./" + name : name;
+}
+
 /// The path as the child will see it. A bare name is looked for in PATH and then in the child's
 /// directory; and any relative name in this process's directory at last.
 std::string find_program(const Spawn& request) {
@@ -47,15 +52,14 @@ std::string find_program(const Spawn& request) {
   const Owned<char, std::free> here(::getcwd(nullptr, 0));
   if (here) folders.emplace_back(here.get());
 
-  std::string fallback = "./" + name;
+  std::string fallback = path_in(".", name);
   for (const std::string& folder : folders) {
-    const std::string path = (folder.empty() ? "." : folder) + "/" + name;
+    std::string path = path_in(folder, name);
     const bool moves = !request.directory.empty() && !path.starts_with('/');
-    const std::string seen_from_here = moves ? request.directory + "/" + path : path;
+    const std::string seen_from_here = moves ? path_in(request.directory, path) : path;
     struct stat status {};
     if (::stat(seen_from_here.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    if (::access(seen_from_here.c_str(), X_OK) == 0)
-      return name.starts_with(".") && folder == "." ? name : path;
+    if (::access(seen_from_here.c_str(), X_OK) == 0) return path;
     fallback = path;
   }
   return fallback;
@@ -82,7 +86,7 @@ struct Child {
     for (int number = 0; number < 3; ++number) {
       ::dup2(request.standard[static_cast<std::size_t>(number)], number);
     }
-    if (request.inherited >= 0) ::fcntl(request.inherited, F_SETFD, 0);
+    for (const int number : request.inherited) ::fcntl(number, F_SETFD, 0);
     if (!request.cpus.empty()) ::sched_setaffinity(0, sizeof mask, mask.data());
     if (original_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*original_descriptor_limit);
     const sigset_t no_signals{};

@@ -38,7 +38,7 @@ struct Spawn {
   std::vector<std::string> arguments;
   std::vector<std::string> environment;  // Its PATH finds the program.
   std::array<int, 3> standard{};         // Become descriptors 0, 1 and 2.
-  int inherited = -1;                    // Stays open under its own number.
+  std::vector<int> inherited;            // Stay open under their own numbers.
   std::string directory;
   std::vector<unsigned> cpus;
   int orphan_signal = SIGKILL;  // What it gets when this process dies.

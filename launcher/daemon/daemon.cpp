@@ -47,8 +47,10 @@ class Daemon {
     mailbox_.run();
     if (!waiting_.empty()) return start_next_rank();
     if (done_ || (!server_ && !ending_) || running_ > 0) return;
-    if (std::none_of(ranks_.begin(), ranks_.end(),
-                     [](auto& r) { return r.second.output_open(); })) {
+    const auto awaited = [&](const auto& entry) {
+      return ending_ ? entry.second.dying() : entry.second.output_open();
+    };
+    if (std::none_of(ranks_.begin(), ranks_.end(), awaited)) {
       finish();
     } else if (!ending_ && !std::exchange(lingering_, true)) {
       deadline_.after(linger);
@@ -63,7 +65,7 @@ class Daemon {
   }
 
   void on(Launch launch) {
-    if (server_ || ending_) return;
+    if (server_ || ending_ || done_) return;
     launch_ = std::move(launch);
     if (!launch_.directory.empty()) enter(launch_.directory);
     forget_outer_launcher();
@@ -105,8 +107,8 @@ class Daemon {
 
   void on(const End& end) {
     waiting_.clear();
-    on(Signal{end.signal});
-    on(Signal{SIGCONT});
+    if (end.signal == SIGKILL) return finish();
+    for (auto& [rank, process] : ranks_) process.end(end.signal);
     if (!std::exchange(ending_, true)) deadline_.after(grace);
   }
 

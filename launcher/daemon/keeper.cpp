@@ -50,6 +50,7 @@ void keep_daemon() {
       ::prctl(PR_SET_PDEATHSIG, SIGTERM);
       if (::getppid() == keeper) run_daemon();
     } else {
+      ::prctl(PR_SET_NAME, "mprt-keeper");  // So that it survives `killall -9 mprun`.
       status = outlive(daemon);
     }
   } catch (const std::exception& error) {

@@ -28,6 +28,14 @@ Pipe make_terminal() {
   return {std::move(outer), std::move(inner)};
 }
 
+/// Has the kernel kill a process group when the pipe's other end closes. This is what ends the
+/// program behind a wrapper if the daemon and its keeper are killed together.
+void kill_on_hangup(const Descriptor& pipe, pid_t group) {
+  ::fcntl(pipe.get(), F_SETOWN, -group);
+  ::fcntl(pipe.get(), F_SETSIG, SIGKILL);
+  ::fcntl(pipe.get(), F_SETFL, O_ASYNC);
+}
+
 std::string variable_for(const Descriptor& socket) {
   struct stat status {};
   checked(::fstat(socket.get(), &status), "examine a socket");
@@ -42,9 +50,12 @@ RankProcess::RankProcess(Rank rank, Spawn request, const Descriptor& input, bool
   std::array pipes{terminal ? make_terminal() : make_pipe(), make_pipe(),
                    make_socket_pair(SOCK_SEQPACKET)};
   request.standard = {input.get(), pipes[0].write.get(), pipes[1].write.get()};
-  request.inherited = pipes[2].write.get();
+  Pipe lifeline = make_pipe();
+  request.inherited = {pipes[2].write.get(), lifeline.read.get()};
   override_variables(request.environment, {variable_for(pipes[2].write)});
   pid_ = spawn(request);
+  kill_on_hangup(lifeline.read, pid_);
+  lifeline_ = std::move(lifeline.write);
 
   for (const Stream stream : streams) {
     Source& each = source(stream);
@@ -57,6 +68,12 @@ RankProcess::RankProcess(Rank rank, Spawn request, const Descriptor& input, bool
 
 void RankProcess::signal(int number) const {
   if (pid_ != 0 && ::kill(-pid_, number) != 0) ::kill(pid_, number);
+}
+
+void RankProcess::end(int number) {
+  if (pid_ != 0) ended_group_ = pid_;
+  signal(number);
+  signal(SIGCONT);
 }
 
 void RankProcess::send_packet(Poller& poller, std::string data) {

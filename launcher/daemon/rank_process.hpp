@@ -20,6 +20,9 @@ class RankProcess {
   void reaped() { pid_ = 0; }
   /// Reaches its whole process group, so also the program behind a wrapper.
   void signal(int number) const;
+  /// Signals it to end, and from then on tells whether any process that got the signal is left.
+  void end(int number);
+  [[nodiscard]] bool dying() const { return ended_group_ != 0 && ::kill(-ended_group_, 0) == 0; }
 
   void send_packet(Poller& poller, std::string data);
 
@@ -40,6 +43,8 @@ class RankProcess {
 
   Rank rank_;
   pid_t pid_ = 0;
+  pid_t ended_group_ = 0;
+  Descriptor lifeline_;
   std::function<void(Output)> send_;
   std::array<Source, 3> sources_;
   std::optional<Outlet> packets_;

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/launch.hpp"
 #include "base/text.hpp"
+#include "launcher/daemon/gate.hpp"
 
 namespace mprt::launcher {
 namespace {
@@ -101,6 +102,23 @@ struct Server::Upcalls {
     return PMIX_SUCCESS;
   }
 
+  /// Comes a second late, so it is news only if the rank is a script that outlives its program.
+  static void disconnected(std::size_t /*handler*/, pmix_status_t /*event*/,
+                           const pmix_proc_t* client, pmix_info_t* /*details*/,
+                           std::size_t /*detail_count*/, pmix_info_t* /*results*/,
+                           std::size_t /*result_count*/, pmix_event_notification_cbfunc_fn_t answer,
+                           void* context) {
+    post([rank = static_cast<Rank>(client->rank)](Server& server) {
+      if (!server.unfinalized(rank)) return;
+      server.send_(Aborted{
+          rank, 1,
+          fmt::format("rank {} on {} died without finalizing, under a script that went on running.",
+                      number_of(rank), server.host_name_)});
+    });
+    if (answer != nullptr)
+      answer(PMIX_EVENT_ACTION_COMPLETE, nullptr, 0, nullptr, nullptr, context);
+  }
+
   /// Called once this host's ranks have all entered a fence that spans other hosts too.
   static pmix_status_t fence(const pmix_proc_t* members, std::size_t count,
                              const pmix_info_t* /*directives*/, std::size_t /*directive_count*/,
@@ -126,23 +144,27 @@ struct Server::Upcalls {
 Server::Server(const Launch& launch, bool oversubscribed, Mailbox& mailbox,
                std::function<void(Message)> send)
     : job_name_(launch.job_name),
+      host_name_(launch.plan.hosts[launch.host]),
       job_size_(launch.plan.ranks.size()),
       mailbox_(mailbox),
       send_(std::move(send)) {
   the_server = this;
   ::setenv(store_variable, store, 1);
+  admit_only(job_name_);
 
   static pmix_server_module_t upcalls{.client_connected = Upcalls::connected,
                                       .client_finalized = Upcalls::finalized,
                                       .abort = Upcalls::aborted,
                                       .fence_nb = Upcalls::fence};
   Infos settings;
-  settings.add(PMIX_HOSTNAME, launch.plan.hosts[launch.host]);
+  settings.add(PMIX_HOSTNAME, host_name_);
   const pmix_topology_t topology{const_cast<char*>("hwloc"), topology_.get()};
   settings.add(PMIX_TOPOLOGY2, &topology, PMIX_TOPO);
   if (PMIx_server_init(&upcalls, settings.data(), settings.size()) != PMIX_SUCCESS) {
     fail(ErrorCode::launch, "cannot start a PMIx server. Check that the loopback interface is up.");
   }
+  pmix_status_t event = PMIX_ERR_LOST_CONNECTION;
+  PMIx_Register_event_handler(&event, 1, nullptr, 0, Upcalls::disconnected, nullptr, nullptr);
   register_job(launch, oversubscribed);
 }
 

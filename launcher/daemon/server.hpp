@@ -31,7 +31,8 @@ class Server {
 
   void register_job(const Launch& launch, bool oversubscribed);
 
-  std::string job_name_;
+  std::string job_name_;  // Random, and known only to the job.
+  std::string host_name_;
   std::size_t job_size_;
   Mailbox& mailbox_;
   std::function<void(Message)> send_;

@@ -58,7 +58,7 @@ class Head final : public JobControl {
     if (!verdict_.all_stopped()) end(1, "a daemon left before its ranks had finished.");
     console_.finish();
     notify(&Observer::on_finish, verdict_.failure() ? verdict_.failure()->status : 0);
-    drain_console();
+    if (!verdict_.failure()) drain_console();  // Which may yet fail.
     const Verdict::Cause cause = verdict_.failure().value_or(Verdict::Cause{});
     if (!cause.text.empty()) print(cause.text + "\n");
     drain_console();

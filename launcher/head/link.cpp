@@ -4,6 +4,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "base/error.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
@@ -60,7 +63,9 @@ pid_t fork_keeper(Pipe& channel, Pipe& errors) {
 }  // namespace
 
 bool Link::is_local(const Options& options, const std::string& host) {
-  return !uses_srun(options) && host == own_host_name();
+  // The ranks of an allocation all run in steps, so that Slurm gives them their node's resources.
+  const bool allocated = uses_srun(options) && options.commands.front().hosts.empty();
+  return !allocated && host == own_host_name();
 }
 
 Link::Link(Poller& poller, const Options& options, Launch launch, Handlers handlers)
@@ -150,13 +155,11 @@ void Link::reap() {
 }
 
 void Link::settle() {
-  const bool ended = pid_ == 0 && channel_closed_;
   if (state_ == State::open && channel_closed_) enter(State::broken);
-  if (state_ == State::broken && ended) {
+  if (state_ == State::broken && ended()) {
     lose(fmt::format("{} {}.", shell_.empty() ? "mprun's daemon" : shell_,
                      describe_exit(wait_status_)));
   }
-  if (state_ == State::leaving && ended) enter(State::over);
 }
 
 void Link::read_complaints() {
@@ -185,8 +188,7 @@ void Link::lose(const std::string& cause) {
 }
 
 void Link::enter(State state) {
-  const bool ended = pid_ == 0 && channel_closed_;
-  state_ = state == State::leaving && ended ? State::over : state;
+  state_ = state;
   ticks_in_state_ = 0;
 }
 

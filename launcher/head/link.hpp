@@ -30,7 +30,9 @@ class Link {
   void tick();
   /// To be called after SIGCHLD.
   void reap();
-  [[nodiscard]] bool over() const { return state_ == State::over; }
+  [[nodiscard]] bool over() const {
+    return state_ == State::over || (state_ == State::leaving && ended());
+  }
 
  private:
   enum class State {
@@ -40,6 +42,7 @@ class Link {
     over,
   };
 
+  [[nodiscard]] bool ended() const { return pid_ == 0 && channel_closed_; }
   void on_message(Message message);
   void read_complaints();
   void settle();

@@ -1,0 +1,280 @@
+#include <gtest/gtest.h>
+
+#include <mprt/error.hpp>
+#include <random>
+
+#include "base/text.hpp"
+#include "launcher/binding.hpp"
+#include "launcher/failure.hpp"
+#include "launcher/head/lines.hpp"
+#include "launcher/head/verdict.hpp"
+#include "launcher/options.hpp"
+#include "launcher/slurm.hpp"
+
+namespace mprt::launcher {
+namespace {
+
+using namespace std::string_literals;
+
+std::string refusal(const auto& work) {
+  try {
+    work();
+  } catch (const Failure& failure) {
+    return failure.what();
+  }
+  return "accepted";
+}
+
+std::string mutated(std::string text, std::mt19937& random) {
+  for (auto edits = 1 + random() % 4; edits > 0 && !text.empty(); --edits) {
+    const std::size_t at = random() % text.size();
+    switch (random() % 4) {
+      case 0:
+        text[at] = static_cast<char>(random());
+        break;
+      case 1:
+        text.erase(at, random() % 8);
+        break;
+      case 2:
+        text.insert(at, text.substr(random() % text.size(), random() % 8));
+        break;
+      default:
+        text.resize(at);
+    }
+  }
+  return text;
+}
+
+Plan plan_of(const std::string& line) { return make_plan(parse_options(split(line, ' '))); }
+
+/// Each rank's host and program, such as "a0 a0 b1".
+std::string placed(const std::string& line) {
+  const Plan plan = plan_of(line);
+  std::vector<std::string> words;
+  words.reserve(plan.ranks.size());
+  for (const Placement& rank : plan.ranks) {
+    words.push_back(plan.hosts[rank.host] + std::to_string(rank.program));
+  }
+  return join(words, " ");
+}
+
+const std::string host_file =
+    "\xef\xbb\xbf# rack 1\r\nnode1.example.org\r\n\r\n\tNode2:2 # old\nnode3\tSLOTS = 3 "
+    "max_slots=8\r"
+    "NODE1.example.org\nme@node4 max-slots=4\n[2001:db8::1]:5\n2001:db8::2\nnode5 : 6";
+
+TEST(HostFile, ReadsEveryUsualForm) {
+  const Hosts expected{{"node1.example.org", 2}, {"Node2", 2},       {"node3", 3}, {"me@node4", 4},
+                       {"2001:db8::1", 5},       {"2001:db8::2", 1}, {"node5", 6}};
+  EXPECT_EQ(merge_repeats(parse_host_file(host_file, "f")), expected);
+}
+
+TEST(HostFile, NamesTheFileAndLineOfAnError) {
+  for (const char* line : {"-oProxyCommand=x", "a;b", "$(id)", "me@-x", "a:0", "a:-1", "a:x",
+                           "a:", "a slots=", "a slots=99999999999999999999", "a:2 slots=3", "a b",
+                           "a slot=2", "a:1:2", "slots=2", "n[1-4]"}) {
+    const std::string text = refusal([&] { parse_host_file("ok\r\n\r\n"s + line, "f"); });
+    EXPECT_TRUE(text.starts_with("f:3: ")) << line << ": " << text;
+  }
+  EXPECT_EQ(refusal([] { parse_host_file("# nobody\n", "f"); }), "f: the host file names no host.");
+}
+
+TEST(HostFile, DamagedTextIsRefusedOrGivesHarmlessNames) {
+  std::mt19937 random(1);
+  int accepted = 0;
+  for (int round = 0; round < 10000; ++round) {
+    Hosts hosts;
+    refusal([&] { hosts = parse_host_file(mutated(host_file, random), "f"); });
+    refusal([&] { parse_tasks_per_node(mutated("4(x12),1,2(x3)", random)); });
+    accepted += hosts.empty() ? 0 : 1;
+    for (const Host& host : hosts) {
+      ASSERT_TRUE(!host.name.empty() && host.name[0] != '-' && host.slots > 0);
+      ASSERT_EQ(host.name.find_first_of(" \t\n\r;&|$`'\"\\<>()*?,/\0"s), std::string::npos);
+    }
+  }
+  EXPECT_GT(accepted, 1000);
+  EXPECT_LT(accepted, 9000);
+}
+
+TEST(Slurm, ExpandsRepeatedTaskCounts) {
+  EXPECT_EQ(parse_tasks_per_node("4(x2),1"), (std::vector<std::uint32_t>{4, 4, 1}));
+  EXPECT_NE(refusal([] { parse_tasks_per_node("4(x99999999999)"); }), "accepted");
+}
+
+TEST(Plan, FillsSlotsAndSpreadsTheRest) {
+  EXPECT_EQ(placed("-H a:2,b x"), "a0 a0 b0");
+  EXPECT_EQ(placed("-host a:2,b -np 2 x"), "a0 a0");
+  EXPECT_EQ(placed("--hosts=a,b,A -n 6 x"), "a0 a0 a0 a0 b0 b0");
+  EXPECT_EQ(placed("-H a:3,b --map-by node -n 6 x"), "a0 b0 a0 a0 a0 b0");
+  EXPECT_EQ(placed("-H a,b -ppn 2 x"), "a0 a0 b0 b0");
+  EXPECT_EQ(placed("-H a:4,b:4 --map-by ppr:1:node x"), "a0 b0");
+  EXPECT_EQ(plan_of("-H a:2,b -n 2 x").hosts.size(), 1U);
+}
+
+TEST(Plan, ProgramsShareHostsUnlessTheyNameTheirOwn) {
+  EXPECT_EQ(placed("-H a:2,b:2 -n 1 x : y"), "a0 a1 b1 b1");
+  EXPECT_EQ(placed("-H a x : -H b:2,a y"), "a0 b1 b1 a1");
+}
+
+/// Each rank's CPUs on 2 packages of 2 cores with 2 threads, such as "01 23".
+std::string bound(const std::string& flags, std::size_t ranks) {
+  const BindingPolicy policy = parse_options(split(flags + "x", ' ')).binding;
+  std::vector<std::string> words;
+  for (const Cpus& cpus : Topology("package:2 numa:1 core:2 pu:2").bind(policy, ranks)) {
+    words.emplace_back(cpus.empty() ? "-" : "");
+    for (const unsigned cpu : cpus) words.back() += std::to_string(cpu);
+  }
+  return join(words, " ");
+}
+
+TEST(Binding, GivesCoresThenThreadsThenNothing) {
+  EXPECT_EQ(bound("", 1), "-");
+  EXPECT_EQ(bound("", 3), "01 23 45");
+  EXPECT_EQ(bound("", 5), "0 1 2 3 4");
+  EXPECT_EQ(bound("", 9), "- - - - - - - - -");
+}
+
+TEST(Binding, FollowsTheFlags) {
+  EXPECT_EQ(bound("--bind-to none ", 2), "- -");
+  EXPECT_EQ(bound("--bind-to core ", 1), "01");
+  EXPECT_EQ(bound("--bind-to core ", 9), "01 01 23 23 45 45 67 67 01");
+  EXPECT_EQ(bound("--bind-to hwthread ", 2), "0 2");
+  EXPECT_EQ(bound("--bind-to socket ", 3), "0123 0123 4567");
+  EXPECT_EQ(bound("--bind-to l3cache ", 1), "01234567");
+  EXPECT_EQ(bound("--map-by hwthread ", 2), "0 1");
+  EXPECT_EQ(bound("--map-by numa ", 3), "0123 4567 0123");
+  EXPECT_EQ(bound("--map-by package --bind-to core ", 4), "01 45 23 67");
+  EXPECT_EQ(bound("--map-by slot:PE=2 ", 2), "0123 4567");
+}
+
+std::string frames() {
+  return encode(Hello{.secret = "s"}) +
+         encode(Launch{plan_of("-H a:2,b -x A=1 -n 1 x y : z"), 1, "job", "/", 30, true}) +
+         encode(Output{Rank{2}, Stream::error, "a\0b\n"s}) + encode(Exited{Rank{1}, 9, true}) +
+         encode(Done{});
+}
+
+TEST(Messages, ArriveWholeHoweverTheyAreCut) {
+  std::string received;
+  std::string again;
+  for (const char byte : frames()) {
+    received += byte;
+    std::string_view rest = received;
+    if (const auto message = decode(rest)) again += encode(*message);
+    received.erase(0, received.size() - rest.size());
+  }
+  EXPECT_EQ(again, frames());
+  EXPECT_EQ(received, "");
+}
+
+TEST(Messages, DamagedFramesAreRefusedOrCanBeFollowed) {
+  std::mt19937 random(2);
+  const std::string sound = frames();
+  int refused = 0;
+  for (int round = 0; round < 20000; ++round) {
+    const std::string bytes = mutated(sound, random);
+    std::string_view rest = bytes;
+    try {
+      while (const auto message = decode(rest)) {
+        const auto* launch = std::get_if<Launch>(&*message);
+        if (launch == nullptr) continue;
+        ASSERT_LT(launch->host, launch->plan.hosts.size());
+        for (const Placement& rank : launch->plan.ranks) {
+          ASSERT_LT(rank.host, launch->plan.hosts.size());
+          ASSERT_FALSE(launch->plan.programs.at(rank.program).arguments.empty());
+        }
+      }
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 2000);
+}
+
+struct Merged {
+  explicit Merged(bool tagged = false) : lines(tagged, 4, [this](auto more) { text += more; }) {}
+  void add(int rank, std::string_view data) { lines.add({Rank{rank}, Stream::out}, data); }
+  std::string text;
+  Lines lines;
+};
+
+TEST(Lines, StayWholeAndInOrderHoweverTheyAreCut) {
+  std::mt19937 random(3);
+  for (int round = 0; round < 200; ++round) {
+    std::array<std::string, 4> written;
+    for (std::size_t rank = 0; rank < written.size(); ++rank) {
+      for (int line = 0; line < 10; ++line) {
+        written[rank].append(1 + random() % 3000, static_cast<char>('a' + rank)) += '\n';
+      }
+    }
+    Merged merged;
+    for (auto left = written; left != decltype(left){};) {
+      const std::size_t rank = random() % left.size();
+      const std::size_t size = random() % 2 == 0 ? 4096 : 1 + random() % 2000;
+      if (!left[rank].empty()) merged.add(static_cast<int>(rank), left[rank].substr(0, size));
+      left[rank].erase(0, size);
+    }
+    std::array<std::string, 4> shown;
+    for (const std::string& line : split(merged.text, '\n')) {
+      if (!line.empty()) shown.at(static_cast<std::size_t>(line[0] - 'a')).append(line) += '\n';
+    }
+    ASSERT_EQ(shown, written);
+  }
+}
+
+TEST(Lines, APromptIsShownAndHoldsOthersBackOnlyForAWhile) {
+  Merged merged(true);
+  merged.add(0, "name? ");
+  merged.add(1, "news\n");
+  EXPECT_EQ(merged.text, "[0] name? ");
+  for (int second = 0; second < 3; ++second) merged.lines.tick();
+  merged.add(0, "thanks\n");
+  EXPECT_EQ(merged.text, "[0] name? \n[1] news\n[0] thanks\n");
+}
+
+TEST(Lines, ALineThatStdioCutWaitsForItsEnd) {
+  Merged merged;
+  merged.add(0, std::string(4096, 'a'));
+  merged.add(1, "b\n");
+  merged.add(0, "\n");
+  EXPECT_EQ(merged.text, "b\n" + std::string(4096, 'a') + "\n");
+}
+
+TEST(Lines, BinaryOutputGainsNoByte) {
+  Merged merged;
+  for (const int rank : {0, 1}) {
+    merged.add(rank, "\0x"s);
+    merged.add(rank, "");
+  }
+  EXPECT_EQ(merged.text, "\0x\0x"s);
+}
+
+TEST(Verdict, ADeathOutranksTheAbortThatItCaused) {
+  const Plan plan = plan_of("-H a,b,c x");
+  Verdict verdict(plan);
+  verdict.record(Aborted{Rank{0}, 1, "lost rank 1"});
+  verdict.record(Exited{Rank{1}, SIGSEGV, true});
+  verdict.record(Exited{Rank{2}, SIGKILL, true});
+  EXPECT_EQ(verdict.failure()->status, 128 + SIGSEGV);
+}
+
+TEST(Verdict, WhatMprunKillsDoesNotCount) {
+  const Plan plan = plan_of("-H a,b x");
+  Verdict verdict(plan);
+  verdict.record(Aborted{Rank{0}, 42, "no"});
+  verdict.close(1, "");
+  verdict.record(Exited{Rank{1}, SIGTERM, true});
+  EXPECT_EQ(verdict.failure()->status, 42);
+}
+
+TEST(Verdict, ARankThatLeftEarlyFailsTheJobOnlyOnceAnotherJoins) {
+  const Plan plan = plan_of("-H a,b x");
+  Verdict verdict(plan);
+  verdict.record(Exited{Rank{1}, 0, false});
+  EXPECT_FALSE(verdict.failure());
+  verdict.record(Joined{Rank{0}});
+  EXPECT_TRUE(verdict.failure()->text.starts_with("mprun: rank 1 on b exited without joining"));
+}
+
+}  // namespace
+}  // namespace mprt::launcher

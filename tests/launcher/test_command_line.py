@@ -1,0 +1,114 @@
+"""mprun's flags, and what it refuses."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from launcher.jobs import MEMBER, column
+from support.build import SOURCE, Build, require, run, succeeds
+
+CPUS = sorted(os.sched_getaffinity(0))
+SHOW_CPUS = ["sh", "-c", "exec grep Cpus_allowed_list /proc/self/status"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "no program to run"),
+        ("-n 2 true :", "no program to run"),
+        ("--hostfle x true", "'--hostfle'. The nearest is --hostfile"),
+        ("-n", "-n needs a value"),
+        ("-n 0 true", "-n: '0' is not a whole number from 1"),
+        ("-np -1 true", "'-1'"),
+        ("-n two true", "'two'"),
+        ("-n 99999999999999999999 true", "'99999999999999999999'"),
+        ("-n 100000 true", "more than 4096 ranks"),
+        ("true : true", "Give each its own -n"),
+        ("--bind-to cpu true", "'cpu' is not one of none, hwthread, core"),
+        ("--map-by core:x true", "'x'"),
+        ("--timeout soon true", "'soon'"),
+        ("--on-deadlock=panic true", "abort, wait, ignore"),
+        ("--tag-output=1 true", "takes no value"),
+        ("-x NOT_SET_ANYWHERE true", "'NOT_SET_ANYWHERE' is not set"),
+        ("--hosts a,,b true", "'' is not a host name"),
+        ("--hosts -oProxyCommand=id true", "is not a host name"),
+        ("--remote-shell a|b true", "'a|b' is not a command"),
+        ("--hostfile /nowhere true", "'/nowhere': No such file"),
+        ("--hostfile / true", "Is a directory"),
+        ("--hostfile /dev/zero true", "larger than 1 MiB"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(build: Build, words: str, cause: str) -> None:
+    result = run([build.mprun, *words.split()])
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.startswith("mprun: ") and cause in result.stderr
+
+
+def test_help_and_manual_cover_the_same_flags(build: Build) -> None:
+    text = succeeds(run([build.mprun, "--help"]))
+    assert "Examples:" in text
+    require(shutil.which("man") is not None, "man")
+    page = ["man", "--warnings", "--nh", "-l", SOURCE / "launcher/mprun.1"]
+    manual = succeeds(run(page, {"LC_ALL": "C"}))
+    flags = re.findall(r"^  (-\S+)", text, re.MULTILINE)
+    assert flags == re.findall(r"\n\n {7}(--?[a-z-]+)", manual.split("\nOPTIONS")[1])
+
+
+def test_version(build: Build) -> None:
+    assert re.fullmatch(r"mprun \(mprt\) [\d.]+\n", succeeds(run([build.mprun, "--version"])))
+
+
+def test_other_launchers_spellings_work(build: Build, tmp_path: Path) -> None:
+    (tmp_path / "hosts").write_text("localhost slots=2\nLOCALHOST\n")
+    flags = ["--oversubscribe", "--allow-run-as-root", "-wdir", tmp_path]
+    result = run([build.mprun, *flags, "-machinefile", tmp_path / "hosts", "pwd"])
+    assert succeeds(result) == f"{tmp_path}\n" * 3
+
+
+def test_programs_are_joined_into_one_job(build: Build) -> None:
+    member = build.path(MEMBER)
+    result = run([build.mprun, "-n", 1, member, ":", "-np", 2, member])
+    assert column(result, "program") == [0, 1, 1]
+
+
+def test_variables_of_a_later_program_are_its_own(build: Build) -> None:
+    show = ["-n", 1, "sh", "-c", "echo $A$B"]
+    result = run([build.mprun, "-x", "A=a", *show, ":", "-x", "B=b", *show, ":", *show])
+    assert sorted(succeeds(result).split()) == ["a", "a", "ab"]
+
+
+def test_a_program_is_found_in_the_working_directory(build: Build, tmp_path: Path) -> None:
+    (tmp_path / "app").write_text("echo without a first line\n")
+    (tmp_path / "app").chmod(0o755)
+    for words in [["app"], ["./app"], ["-wdir", "/", "./app"]]:
+        result = run(["env", "-C", tmp_path, build.mprun, "-n", 1, *words])
+        assert succeeds(result) == "without a first line\n"
+
+
+def test_ranks_that_fit_get_cpus_of_their_own(build: Build) -> None:
+    require(len(CPUS) > 1, "two CPUs")
+    mprun = ["taskset", "-c", f"{CPUS[0]},{CPUS[1]}", build.mprun]
+    assert len(set(succeeds(run([*mprun, "-n", 2, *SHOW_CPUS])).splitlines())) == 2
+    assert len(set(succeeds(run([*mprun, "-n", 3, *SHOW_CPUS])).splitlines())) == 1
+    for ranks in [2, 3]:
+        result = run([*mprun, "-n", ranks, build.path(MEMBER)])
+        assert column(result, "oversubscribed") == [ranks > 2] * ranks
+
+
+@pytest.mark.parametrize("flags", ["", "-n 3", "-n 3 --bind-to core", "-n 1 --bind-to package"])
+def test_ranks_stay_inside_a_cpu_mask(build: Build, flags: str) -> None:
+    result = run(["taskset", "-c", CPUS[-1], build.mprun, *flags.split(), *SHOW_CPUS])
+    ranks = int(flags.split()[1]) if flags else 1
+    assert succeeds(result).split()[1::2] == [str(CPUS[-1])] * ranks
+
+
+def test_it_runs_for_a_user_who_is_not_root(build: Build) -> None:
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        programs = [shutil.copy(each, folder) for each in [build.mprun, build.path(MEMBER)]]
+        result = run([*(nobody if os.geteuid() == 0 else []), programs[0], "-n", 2, programs[1]])
+    assert column(result, "neighbours") == [[0, 1]] * 2
