@@ -14,7 +14,9 @@ Background::Background(std::shared_ptr<Team> team, Plan plan, Use use)
       sequence_(use == Use::once ? team_->next_sequence_++ : team_->next_persistent_++) {}
 
 Background::~Background() {
-  if (!done() && operation_) operation_->abandon();
+  if (done() || !operation_) return;
+  operation_->abandon();
+  team_->commons().remains.push_back(std::make_shared<Task>(std::move(task_)));
 }
 
 void Background::start() {

@@ -30,7 +30,7 @@ const char* name_of(Kind kind) {
                                     "neighbor_alltoall",
                                     "comm_dup",
                                     "comm_split",
-                                    "comm_create",
+
                                     "comm_create_group",
                                     "intercomm_create",
                                     "intercomm_merge"};

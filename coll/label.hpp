@@ -28,7 +28,6 @@ enum class Kind : std::uint8_t {
   neighbor_alltoall,
   comm_dup,
   comm_split,
-  comm_create,
   comm_create_group,
   intercomm_create,
   intercomm_merge,

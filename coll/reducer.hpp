@@ -26,6 +26,9 @@ struct Reducer {
   }
 };
 
+/// For operands that have no bytes.
+inline constexpr Reducer no_reducer{.commutes = true};
+
 enum class Operator : std::uint8_t {
   sum,
   product,

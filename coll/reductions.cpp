@@ -72,8 +72,7 @@ Task prefix_reduction(Operation& operation, const Buffer& in, const Buffer& out,
 
 // No rank has the result of a reduction before all have given their part, even of no data.
 Task barrier(Operation& operation) {
-  static constexpr Reducer nothing{.commutes = true};
-  return allreduce_anywhere(operation.begin(Kind::barrier), {nullptr, nullptr, 0, nothing});
+  return allreduce_anywhere(operation.begin(Kind::barrier), {nullptr, nullptr, 0, no_reducer});
 }
 
 Task allreduce(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer) {

@@ -42,7 +42,9 @@ void Team::survey() {
   near.addresses = everyone_.addresses;
   near.ranks = hosts->neighbour_ranks.data();
   near.one_host = true;
-  near.crowded = near.size > 2 && commons_.crowded(near.addresses[near.ranks[0]].rank);
+  near.crowded = near.size > 2 && std::ranges::all_of(hosts->neighbour_ranks, [&](int member) {
+                   return commons_.crowded_with(near.addresses[member].rank);
+                 });
 
   everyone_.one_host = count == 1;
   everyone_.crowded = count == 1 && near.crowded;

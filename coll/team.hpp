@@ -37,14 +37,16 @@ class Commons {
 
   /// Equal for ranks on one host.
   virtual int host_of(Rank rank) = 0;
-  /// Whether the ranks on that rank's host outnumber its cores.
-  virtual bool crowded(Rank rank) = 0;
+  /// Whether that rank is on this host, and the ranks here outnumber the cores.
+  virtual bool crowded_with(Rank rank) = 0;
   /// Ends the job.
   [[noreturn]] virtual void abort(const std::string& text) = 0;
 
   pml::Pml& pml;
   Memory memory;
   Tuning tuning;
+  /// The scratch memory of collectives that were given up, which messages may still reach.
+  std::vector<std::shared_ptr<void>> remains;
 
  protected:
   ~Commons() = default;

@@ -1,7 +1,9 @@
-mpi_needs = [pml, datatype, sees['runtime'], sees['mpi']]
+mpi_needs = [coll, sees['runtime'], sees['mpi']]
 mpi_library = static_library('mpi_bindings',
   'attributes.cpp',
   'buffered.cpp',
+  'collective.cpp',
+  'collectives.cpp',
   'communicators.cpp',
   'completion.cpp',
   'environment.cpp',
@@ -9,6 +11,7 @@ mpi_library = static_library('mpi_bindings',
   'failure.cpp',
   'groups.cpp',
   'info.cpp',
+  'operations.cpp',
   'point_to_point.cpp',
   'predefined_types.cpp',
   'request.cpp',

@@ -60,6 +60,13 @@ struct Type {
   Attributes attributes;
 };
 
+/// A user's reduction. One of the two functions is set.
+struct Op {
+  MPI_User_function* function = nullptr;
+  MPI_User_function_c* large_function = nullptr;
+  bool commutes = false;
+};
+
 struct State {
   /// The predefined datatypes' handles are this many numbers from MPI_DATATYPE_NULL on.
   static constexpr std::size_t predefined_range = 256;
@@ -82,6 +89,7 @@ struct State {
   Table<MPI_Comm, Comm> comms;
   Table<MPI_Datatype, Type> types;
   Table<MPI_Group, Group> groups;
+  Table<MPI_Op, Op> ops;
   Table<MPI_Message, pml::Message*> claims;
   Table<MPI_Request, std::unique_ptr<Operation>> operations;
   std::vector<std::unique_ptr<Operation>> orphans;  // Freed before they were done.

@@ -5,16 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "coll/team.hpp"
 #include "pml/pml.hpp"
 
 namespace mprt::runtime {
 
 class Engine;
-
-/// Contexts come in pairs, so that collectives never match a user's receive.
-constexpr pml::Context collective_context(pml::Context context) {
-  return pml::Context{static_cast<std::uint32_t>(context) + 1};
-}
 
 class Communicator : public std::enable_shared_from_this<Communicator>, public Link<> {
  public:
@@ -49,6 +45,11 @@ class Communicator : public std::enable_shared_from_this<Communicator>, public L
     return pml_.irecv(pattern(source, tag), buffer);
   }
 
+  [[nodiscard]] coll::Team& team() { return team_; }
+  [[nodiscard]] const coll::Team& team() const { return team_; }
+  /// The team, which then keeps the communicator alive.
+  [[nodiscard]] std::shared_ptr<coll::Team> shared_team() { return {shared_from_this(), &team_}; }
+
   std::string name;
 
  private:
@@ -59,6 +60,7 @@ class Communicator : public std::enable_shared_from_this<Communicator>, public L
   std::span<const pml::Address> targets_;
   int rank_;
   pml::Context context_;
+  coll::Team team_;
 };
 
 }  // namespace mprt::runtime

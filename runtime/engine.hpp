@@ -8,6 +8,7 @@
 #include "runtime/communicator.hpp"
 #include "runtime/idler.hpp"
 #include "runtime/job.hpp"
+#include "runtime/placement.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/transports.hpp"
 
@@ -27,6 +28,7 @@ class Engine {
   [[nodiscard]] Job& job() const { return *job_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] pml::Pml& pml() { return pml_; }
+  [[nodiscard]] coll::Commons& commons() { return placement_; }
   [[nodiscard]] Transports& transports() { return transports_; }
   [[nodiscard]] Idler& idler() { return idler_; }
   [[nodiscard]] const std::shared_ptr<Communicator>& world() const { return world_; }
@@ -71,6 +73,7 @@ class Engine {
   Settings settings_;
   Poller poller_;
   pml::Pml pml_;
+  Placement placement_{*job_, pml_};
   Transports transports_;
   Idler idler_;
   std::uint32_t next_context_ = 0;

@@ -14,6 +14,9 @@
 
 namespace mprt::runtime {
 
+/// What Job::host_name() gives when the launcher does not say.
+inline constexpr const char* unknown_host = "an unknown host";
+
 class Job {
  public:
   /// Throws if a launcher started several copies that cannot find each other.

@@ -166,7 +166,7 @@ class PmixJob final : public Job {
     if (name.empty() && !left_) name = text_in(get(number, PMIX_HOSTNAME, PMIX_IMMEDIATE));
     if (!name.empty()) return name;
     const bool here = std::binary_search(neighbours_.begin(), neighbours_.end(), rank);
-    return here ? own_host_name() : "an unknown host";
+    return here ? own_host_name() : unknown_host;
   }
 
   void exchange(const std::string& key, Bytes value, std::chrono::seconds patience) override {

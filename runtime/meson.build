@@ -2,12 +2,14 @@ job_needs = [base, pmix, sees['runtime']]
 job_library = static_library('job', 'job.cpp', 'job_pmix.cpp', dependencies: job_needs)
 job = declare_dependency(link_with: job_library, dependencies: job_needs)
 
-runtime_needs = [job, pml, datatype, self_btl, shm_btl, verbs_btl, tcp_btl]
+runtime_needs = [job, coll, self_btl, shm_btl, verbs_btl, tcp_btl]
 runtime_library = static_library('runtime',
   'communicator.cpp',
+  'construction.cpp',
   'directory.cpp',
   'engine.cpp',
   'idler.cpp',
+  'placement.cpp',
   'process.cpp',
   'settings.cpp',
   'transports.cpp',

@@ -1,0 +1,111 @@
+// What the collectives of a Comm take, and how they reach the library without their types.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstring>
+#include <functional>
+#include <mprt/buffer.hpp>
+
+namespace mprt {
+
+/// The type of a range's elements, or of a single value.
+template <class B>
+using ElementOf = std::remove_cvref_t<decltype(*detail::first_of(std::declval<B&>()))>;
+
+template <class R>
+concept ReceiveRange = ReceiveBuffer<R> && PlainRange<R>;
+
+template <class Out, class In>
+concept ResultFor = ReceiveBuffer<Out> && std::same_as<ElementOf<Out>, ElementOf<In>>;
+
+/// Combines two elements of a buffer, the first from the lower ranks. It must be associative, and
+/// need not commute. It must not throw, or wait for other ranks.
+template <class F, class B>
+concept Reduction = std::is_invocable_r_v < ElementOf<B>,
+const F&, const ElementOf<B>&, const ElementOf<B>& > ;
+
+namespace detail {
+
+struct Collective {
+  enum class Kind {
+    barrier,
+    broadcast,
+    gather,
+    scatter,
+    allgather,
+    alltoall,
+    reduce,
+    allreduce,
+    scan,
+    exscan,
+  };
+  /// The library has faster sums than a program that is built for any CPU.
+  enum class Sum { none, of_integers, of_floats };
+  /// `out` is one of the operands, or overlaps neither.
+  using Kernel = void(const void* function, const std::byte* left, const std::byte* right,
+                      std::byte* out, std::size_t size);
+
+  Kind kind;
+  View in{};
+  View out{};
+  int root = 0;
+  bool varying = false;                // The ranks' parts differ in size.
+  const std::size_t* sizes = nullptr;  // Of each part then, on a rank that receives them.
+  Sum sum = Sum::none;
+  Kernel* kernel = nullptr;
+  const void* function = nullptr;
+  std::size_t element_size = 1;
+};
+
+template <class T, class F>
+void combine_all(const void* function, const std::byte* left, const std::byte* right,
+                 std::byte* out, std::size_t size) {
+  const auto load = [](const std::byte* from) {
+    std::array<std::byte, sizeof(T)> bytes;
+    std::memcpy(bytes.data(), from, sizeof(T));
+    return std::bit_cast<T>(bytes);
+  };
+  const F& combine = *static_cast<const F*>(function);
+  for (std::size_t at = 0; at < size; at += sizeof(T)) {
+    const T first = load(left + at);
+    const T second = load(right + at);
+    const auto result = static_cast<T>(std::invoke(combine, first, second));
+    std::memcpy(out + at, std::addressof(result), sizeof(T));
+  }
+}
+
+template <class In, class Out, class F>
+Collective reduction(Collective::Kind kind, In& in, Out& out, const F& combine, int root = 0) {
+  using T = ElementOf<In>;
+  Collective collective{kind, view_of(in), view_of(out), root};
+  collective.element_size = sizeof(T);
+  if constexpr ((std::is_same_v<F, std::plus<>> ||
+                 std::is_same_v<F, std::plus<T>>)&&std::is_arithmetic_v<T> &&
+                (sizeof(T) == 4 || sizeof(T) == 8)) {
+    collective.sum =
+        std::is_integral_v<T> ? Collective::Sum::of_integers : Collective::Sum::of_floats;
+  } else {
+    collective.kernel = combine_all<T, F>;
+    collective.function = std::addressof(combine);
+  }
+  return collective;
+}
+
+template <class Out, class In>
+Collective transposition(Out& out, In& in) {
+  Collective collective{Collective::Kind::alltoall, view_of(out), view_of(in)};
+  collective.element_size = sizeof(ElementOf<Out>);
+  return collective;
+}
+
+template <class T, class F>
+struct Reducing final : Stored<T> {
+  Reducing(const T& operand, F function) : Stored<T>(operand), combine(std::move(function)) {}
+
+  F combine;
+};
+
+}  // namespace detail
+}  // namespace mprt

@@ -1,0 +1,16 @@
+// From an MPI_Op and a datatype to a reduction of packed items.
+#pragma once
+
+#include "coll/reducer.hpp"
+#include "mpi/state.hpp"
+
+namespace mprt::mpi {
+
+/// What must outlive an operation.
+using Kept = std::vector<std::shared_ptr<const void>>;
+
+/// Throws if the operation is not defined on the type. The result stays valid as long as `kept`,
+/// also if the program frees either handle.
+const coll::Reducer& reducer_of(MPI_Op op, MPI_Datatype datatype, Kept& kept);
+
+}  // namespace mprt::mpi

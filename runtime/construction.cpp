@@ -1,0 +1,164 @@
+#include "runtime/construction.hpp"
+
+#include <set>
+
+#include "base/error.hpp"
+#include "coll/algorithms.hpp"
+#include "runtime/collective.hpp"
+
+namespace mprt::runtime {
+namespace {
+
+using coll::Circle;
+using coll::Kind;
+using coll::Operation;
+using Entries = std::vector<Roll::Entry>;
+using Addresses = std::vector<pml::Address>;
+
+template <class T>
+Buffer buffer_of(std::vector<T>& values) {
+  return Buffer::of(std::as_bytes(std::span(values)));
+}
+
+template <class T>
+coll::Blocks blocks_of(std::vector<T>& values) {
+  return coll::Blocks::packed(buffer_of(values).base, sizeof(T));
+}
+
+coll::Task exchange_entries(Circle circle, Entries& local, Entries& remote) {
+  co_await coll::allgather_in(circle, blocks_of(local));
+  if (!remote.empty()) co_await coll::swap_groups(circle, buffer_of(local), buffer_of(remote));
+}
+
+coll::Task swap(Circle circle, int partner, Buffer out, Buffer in) {
+  circle.send(partner, out);
+  circle.receive(partner, in);
+  co_await circle.all();
+}
+
+Roll call_roll(Call& call, Communicator& parent, Kind kind, int color = 0, int key = 0) {
+  Roll roll(parent, color, key);
+  run(call, parent, [&](Operation& operation) { return roll.call(operation, kind); });
+  return roll;
+}
+
+/// For a collective among only some ranks, which the user's tag stands in the sequence for.
+void run_tagged(Call& call, Communicator& parent, Kind kind, int tag, auto&& algorithm) {
+  const auto number = static_cast<std::uint32_t>(tag);
+  Operation operation(parent.team(), number);
+  run(call, operation, [&](Operation& /*operation*/) {
+    return algorithm(operation.begin(kind, coll::no_root, 0, number / coll::tag::sequences));
+  });
+}
+
+Addresses addresses_of(Entries entries, int color) {
+  std::erase_if(entries, [&](const Roll::Entry& entry) { return entry.color != color; });
+  std::ranges::stable_sort(entries, {}, &Roll::Entry::key);
+  Addresses addresses;
+  addresses.reserve(entries.size());
+  for (const Roll::Entry& entry : entries) addresses.push_back(entry.address);
+  return addresses;
+}
+
+CommunicatorPtr assemble(Engine& engine, Addresses members, Addresses remote = {}) {
+  const auto rank = static_cast<int>(
+      std::ranges::find(members, engine.job().rank(), &pml::Address::rank) - members.begin());
+  return std::make_shared<Communicator>(engine, std::move(members), rank, std::move(remote));
+}
+
+}  // namespace
+
+Roll::Roll(Communicator& parent, int color, int key)
+    : engine(parent.engine()),
+      own{{engine.job().rank(), engine.new_context()}, color, key},
+      local(parent.members().size(), own),
+      remote(parent.inter() ? parent.targets().size() : 0) {}
+
+coll::Task Roll::call(Operation& operation, Kind kind) {
+  return exchange_entries(operation.begin(kind), local, remote);
+}
+
+CommunicatorPtr Roll::of_own_color() const {
+  Addresses others = addresses_of(remote, own.color);
+  if (own.color < 0 || (others.empty() && !remote.empty())) return nullptr;
+  return assemble(engine, addresses_of(local, own.color), std::move(others));
+}
+
+Duplication::Duplication(Communicator& parent)
+    : roll_(parent, 0, 0),
+      exchange_(
+          parent.shared_team(),
+          [this](Operation& operation) { return roll_.call(operation, Kind::comm_dup); },
+          coll::Background::Use::once) {
+  exchange_.start();
+}
+
+CommunicatorPtr dup(Call& call, Communicator& parent) {
+  return call_roll(call, parent, Kind::comm_dup).of_own_color();
+}
+
+CommunicatorPtr split(Call& call, Communicator& parent, int color, int key) {
+  return call_roll(call, parent, Kind::comm_split, color, key).of_own_color();
+}
+
+int host_color(const Engine& engine) { return number_of(engine.job().neighbours().front()); }
+
+CommunicatorPtr create_group(Call& call, Communicator& parent, std::span<const int> members,
+                             int tag) {
+  const auto own = std::ranges::find(members, parent.rank());
+  if (own == members.end()) return nullptr;
+  Engine& engine = call.engine();
+  const coll::Crew crew{static_cast<int>(members.size()), static_cast<int>(own - members.begin()),
+                        parent.members().data(), members.data()};
+  Addresses addresses(members.size(), {engine.job().rank(), engine.new_context()});
+  run_tagged(call, parent, Kind::comm_create_group, tag, [&](Circle everyone) {
+    return coll::allgather_in(everyone.among(crew), blocks_of(addresses));
+  });
+  return assemble(engine, std::move(addresses));
+}
+
+CommunicatorPtr create_inter(Call& call, Communicator& local, int leader, Communicator* bridge,
+                             int remote_leader, int tag) {
+  const auto trade = [&](const Buffer& ours, const Buffer& theirs) {
+    if (local.rank() == leader) {
+      run_tagged(call, *bridge, Kind::intercomm_create, tag, [&](Circle circle) {
+        return swap(bridge->inter() ? circle.across() : circle, remote_leader, ours, theirs);
+      });
+    }
+    run(call, local, [&](Operation& operation) {
+      return coll::broadcast_in(operation.begin(Kind::intercomm_create, leader), theirs, leader);
+    });
+  };
+  Addresses members = addresses_of(call_roll(call, local, Kind::intercomm_create).local, 0);
+  std::vector<std::size_t> own_size{members.size()};
+  std::vector<std::size_t> remote_size{0};
+  trade(buffer_of(own_size), buffer_of(remote_size));
+  Addresses remote(remote_size.front());
+  trade(buffer_of(members), buffer_of(remote));
+
+  std::set<Rank> ours;
+  for (const pml::Address& member : members) ours.insert(member.rank);
+  for (const pml::Address& other : remote) {
+    if (!ours.contains(other.rank)) continue;
+    fail(ErrorCode::invalid_argument,
+         "rank {} of the job is in both groups of an intercommunicator, and must be in only one.",
+         number_of(other.rank));
+  }
+  return assemble(call.engine(), std::move(members), std::move(remote));
+}
+
+CommunicatorPtr merge(Call& call, Communicator& inter, bool high) {
+  Roll roll = call_roll(call, inter, Kind::intercomm_merge, 0, high ? 1 : 0);
+  // Where both groups say the same, the one whose first rank is lower in the job comes first.
+  const auto order = [](const Entries& group) {
+    return std::pair(group.front().key, group.front().address.rank);
+  };
+  if (order(roll.remote) < order(roll.local)) std::swap(roll.local, roll.remote);
+  Addresses members;
+  for (const Entries* group : {&roll.local, &roll.remote}) {
+    for (const Roll::Entry& entry : *group) members.push_back(entry.address);
+  }
+  return assemble(call.engine(), std::move(members));
+}
+
+}  // namespace mprt::runtime
