@@ -91,9 +91,7 @@ Request not_null(MPI_Request handle) {
   return Request(handle);
 }
 
-void cancel(Call& call, Out<MPI_Request> request) {
-  not_null(*request).cancel(call);
-}
+void cancel(Call& call, Out<MPI_Request> request) { not_null(*request).cancel(call); }
 
 void request_free(Call& call, Out<MPI_Request> handle) {
   const Request request = not_null(*handle);

@@ -59,12 +59,17 @@ Group& object_of(MPI_Group handle) {
   return *group;
 }
 
-MPI_Comm add_comm(std::shared_ptr<Communicator> communicator, MPI_Errhandler errhandler,
-                  std::shared_ptr<const Topology> topology) {
+Comm& add_comm(Comm comm) {
+  MPI_Comm handle = state->comms.add(std::move(comm));
+  Comm& added = *state->comms.find(handle);
+  added.handle = handle;
+  return added;
+}
+
+MPI_Comm derive(const Comm& parent, std::shared_ptr<Communicator> communicator,
+                std::shared_ptr<const Topology> topology) {
   if (!communicator) return MPI_COMM_NULL;
-  MPI_Comm handle =
-      state->comms.add({std::move(communicator), {}, errhandler, std::move(topology)});
-  return state->comms.find(handle)->handle = handle;
+  return add_comm({std::move(communicator), {}, parent.errhandler, std::move(topology)}).handle;
 }
 
 MPI_Group add_group(Group group) {
@@ -132,7 +137,7 @@ std::shared_ptr<Communicator> communicator_of(MPI_Comm handle) {
 MPI_Comm handle_for(std::shared_ptr<Communicator> communicator) {
   if (state == nullptr) throw Error(ErrorCode::invalid_argument, "an MPI_Comm needs MPI_Init");
   const Call call(state->engine, "to MPI_Comm");
-  return add_comm(std::move(communicator), state->world.errhandler);
+  return derive(state->world, std::move(communicator));
 }
 
 }  // namespace mprt::mpi

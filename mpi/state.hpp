@@ -132,9 +132,11 @@ Group& object_of(MPI_Group handle);
 /// A copy; of MPI_INFO_NULL, an empty one.
 Info info_of(MPI_Info handle);
 
+/// Gives it its handle.
+Comm& add_comm(Comm comm);
 /// A handle for a new communicator, or MPI_COMM_NULL for a null one.
-MPI_Comm add_comm(std::shared_ptr<Communicator> communicator, MPI_Errhandler errhandler,
-                  std::shared_ptr<const Topology> topology = {});
+MPI_Comm derive(const Comm& parent, std::shared_ptr<Communicator> communicator,
+                std::shared_ptr<const Topology> topology = {});
 MPI_Group add_group(Group group);
 MPI_Info add_info(Info info);
 void add_predefined_types(State& fresh);

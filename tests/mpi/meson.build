@@ -1,1 +1,3 @@
 executable('datatype_test', 'datatype_test.cpp', dependencies: [datatype, gtest])
+executable('mpi_scenarios', 'errors.cpp', 'main.cpp', 'messages.cpp', 'objects.cpp',
+  dependencies: [mpi_abi, threads])

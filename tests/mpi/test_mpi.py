@@ -1,0 +1,96 @@
+"""The C interface, through the scenarios in this folder, and the page that describes it."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support.build import SOURCE, Build, run, succeeds
+
+PROGRAM = "tests/mpi/mpi_scenarios"
+TRANSPORTS = ["shm", "tcp"]
+
+
+def scenarios(source: str, prefix: str = "(?!threads|fatal)") -> list[str]:
+    names = re.findall(
+        rf"^SCENARIO\(({prefix}\w+)", (Path(__file__).parent / source).read_text(), re.M
+    )
+    assert names
+    return names
+
+
+def passes(build: Build, ranks: int, names: list[str], transport: str = "shm") -> None:
+    result = build.job(ranks, PROGRAM, *names, env={"MPRT_BTL": f"{transport},self"})
+    assert succeeds(result) == "passed\n"
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(("ranks", "transport"), [(1, "shm"), (3, "shm"), (2, "tcp")])
+def test_point_to_point(build: Build, ranks: int, transport: str) -> None:
+    passes(build, ranks, scenarios("messages.cpp"), transport)
+
+
+@pytest.mark.sanitized
+def test_types_groups_communicators_and_topologies(build: Build) -> None:
+    passes(build, 4, scenarios("objects.cpp"))
+
+
+@pytest.mark.sanitized
+def test_errors_that_are_returned(build: Build) -> None:
+    passes(build, 2, scenarios("errors.cpp"))
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_several_threads_at_once(build: Build, transport: str) -> None:
+    passes(build, 2, scenarios("messages.cpp", "threads"), transport)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("fatal_rank", r"rank \d on .*MPI_Send: the destination is 9, but the ranks are 0 to 1"),
+        ("fatal_tag", "MPI_Ssend: the tag is -5"),
+        ("fatal_buffer", "MPI_Recv: the buffer is a null pointer, and the count is 4"),
+        ("fatal_truncation", r"MPI_Sendrecv: .*\b12 B.*\b4 B"),
+        ("fatal_window", "MPI_Win_create: mprt does not support"),
+        ("fatal_abort", "MPI_Abort with 256"),
+        ("before_init", "MPI_Comm_rank: called before MPI_Init"),
+        ("after_finalize", "MPI_Comm_rank: called after MPI_Finalize"),
+    ],
+)
+def test_an_error_ends_the_job_and_names_its_cause(build: Build, name: str, words: str) -> None:
+    result = build.job(2, PROGRAM, name)
+    assert result.returncode == 1
+    assert re.search(words, result.stderr), result.stderr
+
+
+def declared(*options: str | Path) -> set[str]:
+    text = succeeds(run(["cc", "-E", "-P", "-xc", *options]))
+    return set(re.findall(r"\bP(MPI_\w+) *\(", text))
+
+
+def documented(heading: str) -> set[str]:
+    """The functions that a section of the page lists. A star stands for both forms."""
+    section = (SOURCE / "docs/mpi.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    names = set()
+    for row in re.findall(r"^\|.*\|(.*)\|$", section, re.M):
+        for name, star in re.findall(r"`(\w+)`(\\\*)?", row):
+            names |= {f"MPI_{name}", f"MPI_{name}_c"} if star else {f"MPI_{name}"}
+    return names
+
+
+def test_the_header_the_library_and_the_page_agree(build: Build) -> None:
+    functions = declared(SOURCE / "include/mpi.h")
+    symbols = succeeds(run(["nm", "-D", "--defined-only", build.path("lib/libmpi_abi.so.1")]))
+    assert set(re.findall(r" (P?MPI_\w+)", symbols)) == functions | {f"P{f}" for f in functions}
+
+    stubs = (SOURCE / "include/mprt/mpi/unsupported.h").read_text()
+    unsupported = {f"MPI_{name}" for name in re.findall(r"MPRT_UNSUPPORTED\((\w+)", stubs)}
+    assert documented("Not supported") == unsupported
+    assert documented("Supported") == functions - unsupported
+
+
+@pytest.mark.parametrize("language", ["-xc -std=c99", "-xc++ -std=c++11"])
+def test_the_header_compiles_without_a_warning(language: str) -> None:
+    flags = ["-fsyntax-only", "-pedantic", "-Wall", "-Wextra", f"-I{SOURCE}/include"]
+    succeeds(run(["cc", *language.split(), *flags, "-"], stdin="#include <mpi.h>\n" * 2))
