@@ -8,6 +8,10 @@ namespace mprt {
 /// A PMIx key of the job, which only mprun gives: whether this host's ranks outnumber their CPUs.
 inline constexpr const char* oversubscribed_key = "mprt.oversubscribed";
 
+/// Stands for each dot in the host names that mprun gives to PMIx, whose newer versions take
+/// "n.east" and "n.west" for one host.
+inline constexpr char dot_in_host_names = '+';
+
 /// Holds "DESCRIPTOR:INODE" of an inherited SOCK_SEQPACKET socket that leads to mprun. The inode
 /// shows whether a wrapper has closed the descriptor and its number has been used again.
 inline constexpr const char* launcher_socket_variable = "MPRUN_SOCKET";

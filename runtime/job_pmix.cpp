@@ -164,6 +164,7 @@ class PmixJob final : public Job {
     const auto number = static_cast<pmix_rank_t>(rank);
     std::string name = left_ ? "" : text_in(known(number, PMIX_HOSTNAME));
     if (name.empty() && !left_) name = text_in(get(number, PMIX_HOSTNAME, PMIX_IMMEDIATE));
+    if (under_mprun_) std::replace(name.begin(), name.end(), dot_in_host_names, '.');
     if (!name.empty()) return name;
     const bool here = std::binary_search(neighbours_.begin(), neighbours_.end(), rank);
     return here ? own_host_name() : unknown_host;
@@ -180,7 +181,7 @@ class PmixJob final : public Job {
            "before it initialised; see its output.",
            size_, patience.count());
     }
-    check(*result, "exchange addresses with the other ranks");
+    check_fence(*result, "exchange addresses with the other ranks");
     check_next_rank(key);
     if (compare_cpus && oversubscribed_) oversubscribed_ = neighbours_outnumber_cpus();
   }
@@ -203,7 +204,7 @@ class PmixJob final : public Job {
   bool fence_passed() override {
     const auto result = last_fence_->result();
     if (!result) return false;
-    check(*result, "finalize together with the other ranks");
+    check_fence(*result, "finalize together with the other ranks");
     check_next_rank(leaving_key);
     return true;
   }
@@ -248,6 +249,12 @@ class PmixJob final : public Job {
   static void publish(const char* key, Bytes bytes) {
     put(key, bytes, PMIX_GLOBAL);
     check(PMIx_Commit(), "publish this rank's address");
+  }
+
+  void check_fence(pmix_status_t status, std::string_view action) const {
+    // mprun is about to end the job, and unlike PMIx it can name the rank that is missing.
+    if (status != PMIX_SUCCESS && under_mprun_) ::sleep(5);
+    check(status, action);
   }
 
   /// A fence succeeds without a rank that has died, and only mprun is sure to notice by itself.

@@ -4,6 +4,7 @@
 #include <pmix_server.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.hpp"
@@ -57,7 +58,12 @@ pmix_proc_t process(const std::string& job_name, Rank rank) {
   return name;
 }
 
-/// "0,1;2,3": the ranks of each host.
+std::string without_dots(std::string names) {
+  std::replace(names.begin(), names.end(), '.', dot_in_host_names);
+  return names;
+}
+
+/// The ranks of each host, such as "0,1".
 std::vector<std::string> rank_lists(const Plan& plan) {
   std::vector<std::string> lists(plan.hosts.size());
   for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
@@ -157,7 +163,7 @@ Server::Server(const Launch& launch, bool oversubscribed, Mailbox& mailbox,
                                       .abort = Upcalls::aborted,
                                       .fence_nb = Upcalls::fence};
   Infos settings;
-  settings.add(PMIX_HOSTNAME, host_name_);
+  settings.add(PMIX_HOSTNAME, without_dots(host_name_));
   const pmix_topology_t topology{const_cast<char*>("hwloc"), topology_.get()};
   settings.add(PMIX_TOPOLOGY2, &topology, PMIX_TOPO);
   if (PMIx_server_init(&upcalls, settings.data(), settings.size()) != PMIX_SUCCESS) {
@@ -177,7 +183,7 @@ void Server::register_job(const Launch& launch, bool oversubscribed) {
   Infos job;
   for (const char* key : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS}) job.add(key, size);
   job.add(PMIX_JOBID, job_name_);
-  job.add(PMIX_NODE_MAP, join(plan.hosts, ","));
+  job.add(PMIX_NODE_MAP, without_dots(join(plan.hosts, ",")));
   job.add(PMIX_PROC_MAP, join(lists, ";"));
   job.add(oversubscribed_key, &oversubscribed, PMIX_BOOL);
   for (std::size_t i = 0; i < local.size(); ++i) {
