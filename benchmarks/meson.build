@@ -1,0 +1,1 @@
+executable('bench', 'bench.c', dependencies: mpi_abi)

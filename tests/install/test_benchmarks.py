@@ -1,0 +1,28 @@
+"""The benchmarks and the demo's example run. Their figures are not judged here."""
+
+import re
+
+from support.build import SOURCE, Build, run, succeeds
+
+CASES = (
+    "pingpong,stream,touched-stream,match,posted,unexpected,communicators,strided,overlap,"
+    "allreduce,alltoall,barrier,memory,start"
+)
+
+
+def test_the_comparison_has_a_figure_for_every_case(build: Build) -> None:
+    command = [SOURCE / "benchmarks/compare.py", "shm", "tcp", "--build", build.root]
+    quick = ["--rounds", "1", "--seconds", "0.001", "--sizes", "100", "--limit", "100"]
+    against = ["--peers", "none", "--vary", "MPRT_EAGER_LIMIT=0"]
+    tables = succeeds(run([*command, *quick, *against, "--cases", CASES]))
+    rows = re.findall(r"^\| .+? \|((?: [*\d,.]+ \|){3})$", tables, re.MULTILINE)
+    assert len(rows) == 2 * len(CASES.split(",")), tables
+    for row in rows:
+        own, other, lead = map(float, re.sub("[*,|]", "", row).split())
+        assert abs(lead - other / own) <= 0.02 * lead + 0.01, tables
+
+
+def test_the_demo_shows_latency_and_bandwidth(build: Build) -> None:
+    heading, *rows = succeeds(build.job(2, "examples/ping_pong")).splitlines()
+    assert "latency" in heading and "bandwidth" in heading
+    assert [int(row.split()[0]) for row in rows] == [8**power for power in range(1, 9)]
