@@ -1,0 +1,234 @@
+// Ranks that disagree, collectives that overlap, and the built-in reductions.
+#include <gmock/gmock.h>
+
+#include <complex>
+#include <mprt/error.hpp>
+
+#include "tests/coll/cluster.hpp"
+
+namespace mprt::test {
+namespace {
+
+using coll::Operation;
+using coll::Operator;
+using testing::Each;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Use = coll::Background::Use;
+
+const coll::Reducer& sum() { return *coll::builtin_reducer(Operator::sum, Element::uint64); }
+
+Buffer buffer_of(std::uint64_t& word) { return Buffer::of(bytes_of(word)); }
+
+/// Each rank's end, after it has made its own kind of call on a buffer of so many words.
+std::vector<std::string> ends_of(int ranks, auto words_of, auto call) {
+  Cluster cluster({ranks}, 1);
+  std::vector<Array> arrays;
+  arrays.reserve(static_cast<std::size_t>(ranks));
+  for (int rank = 0; rank < ranks; ++rank) arrays.emplace_back(Words(words_of(rank)), false);
+  return cluster.attempt([&](int rank, Operation& operation) {
+    return call(rank, operation, arrays[static_cast<std::size_t>(rank)].whole());
+  });
+}
+
+constexpr auto one_word = [](int /*rank*/) { return 1U; };
+constexpr auto allreduce = [](int /*rank*/, Operation& operation, const Buffer& data) {
+  return coll::allreduce(operation, data, data, sum());
+};
+
+TEST(Disagreement, OnASizeIsAnErrorThatNamesBoth) {
+  EXPECT_THAT(ends_of(
+                  2, [](int rank) { return rank == 0 ? 1U : 3U; }, allreduce),
+              ElementsAre(HasSubstr("allreduce #0, rank 1 sent 24 B where 8 B"),
+                          HasSubstr("allreduce #0, rank 0 sent 8 B where 24 B")));
+  const auto broadcast = [](int /*rank*/, Operation& operation, const Buffer& data) {
+    return coll::broadcast(operation, data, 0);
+  };
+  EXPECT_THAT(ends_of(
+                  3, [](int rank) { return rank == 1 ? 0U : 2U; }, broadcast),
+              ElementsAre("", HasSubstr("sent 16 B where 0 B"), ""));
+}
+
+TEST(Disagreement, OnASizeLetsNoRankFinishAReduction) {
+  for (const std::size_t usual : {1U, 2048U, 4096U, 16384U}) {
+    for (const std::size_t odd : {usual / 2, usual + 1, 2 * usual}) {
+      for (const int ranks : {2, 3, 4}) {
+        EXPECT_THAT(ends_of(
+                        ranks, [&](int rank) { return rank == 1 ? odd : usual; }, allreduce),
+                    Each(testing::Ne("")));
+      }
+    }
+  }
+}
+
+TEST(Disagreement, OnTheOperationRootOrOperatorExchangesNothing) {
+  const auto kinds = [](int rank, Operation& operation, const Buffer& data) {
+    return rank == 0 ? coll::scan(operation, data, data, sum()) : allreduce(rank, operation, data);
+  };
+  EXPECT_THAT(ends_of(2, one_word, kinds), ElementsAre("", "waits"));
+  const auto roots = [](int rank, Operation& operation, const Buffer& data) {
+    return coll::broadcast(operation, data, rank == 3 ? 2 : 0);
+  };
+  EXPECT_THAT(ends_of(4, one_word, roots), ElementsAre("", "", "", "waits"));
+  for (const coll::Reducer* other : {coll::builtin_reducer(Operator::max, Element::uint64),
+                                     coll::builtin_reducer(Operator::sum, Element::float64)}) {
+    const auto operators = [&](int rank, Operation& operation, const Buffer& data) {
+      return coll::allreduce(operation, data, data, rank == 0 ? sum() : *other);
+    };
+    EXPECT_THAT(ends_of(2, one_word, operators), Each("waits"));
+  }
+}
+
+TEST(History, HoldsTheLastFewCollectives) {
+  Cluster cluster({2}, 1);
+  std::array<std::uint64_t, 2> words{};
+  for (int round = 0; round < 20; ++round) {
+    cluster.run([&](int rank, Operation& operation) {
+      const Buffer data = buffer_of(words.at(static_cast<std::size_t>(rank)));
+      return round % 2 == 0 ? coll::barrier(operation)
+                            : coll::reduce(operation, data, data, sum(), 1);
+    });
+  }
+  const std::vector<coll::Label> history = cluster.team(0).history();
+  ASSERT_EQ(history.size(), 8U);
+  EXPECT_EQ(describe(history.front()), "barrier #12");
+  EXPECT_EQ(describe(history.back()), "reduce #19 of 8 B (sum of uint64) with root 1");
+}
+
+/// Many allreduces of one word each, on four ranks: two steps, so that messages could cross.
+struct Overlapping {
+  static constexpr std::size_t ranks = 4;
+
+  Overlapping(std::size_t count, Use use) : words(ranks * count) {
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      runs.push_back(cluster.prepare(
+          static_cast<int>(i % ranks),
+          [this, i](int rank, Operation& operation) {
+            return allreduce(rank, operation, buffer_of(words[i]));
+          },
+          use));
+    }
+  }
+  void start(std::size_t collective, std::size_t rank) {
+    words[collective * ranks + rank] = collective + rank;
+    runs[collective * ranks + rank]->start();
+  }
+  [[nodiscard]] bool right(std::size_t collective) const {
+    const auto first = words.begin() + static_cast<std::ptrdiff_t>(collective * ranks);
+    return std::count(first, first + ranks, ranks * collective + 6) == ranks;
+  }
+
+  Cluster cluster{{ranks}, 1};
+  Words words;
+  std::vector<Cluster::Run> runs;
+};
+
+TEST(Overlap, MoreCollectivesThanTagsTakeTurns) {
+  constexpr std::size_t count = coll::tag::sequences + 100;
+  Overlapping all(count, Use::once);
+  for (std::size_t rank = 0; rank < all.ranks; ++rank) {
+    for (std::size_t i = 0; i < count; ++i) all.start(i, rank);
+  }
+  EXPECT_FALSE(all.cluster.team(0).has_room());
+  all.cluster.drive(all.runs);
+  for (std::size_t i = 0; i < count; ++i) ASSERT_TRUE(all.right(i)) << i;
+  EXPECT_TRUE(all.cluster.team(0).has_room());
+}
+
+TEST(Overlap, PersistentCollectivesStartInAnyOrderAndAgain) {
+  constexpr std::size_t count = 5;
+  Overlapping all(count, Use::repeatedly);
+  for (std::size_t round = 0; round < 3; ++round) {
+    for (std::size_t rank = 0; rank < all.ranks; ++rank) {
+      for (std::size_t i = 0; i < count; ++i) all.start((i + rank * round) % count, rank);
+    }
+    all.cluster.drive(all.runs);
+    for (std::size_t i = 0; i < count; ++i) EXPECT_TRUE(all.right(i));
+  }
+}
+
+TEST(Overlap, PersistentCollectivesWithOneTagAreRefused) {
+  Overlapping all(coll::tag::sequences + 1, Use::repeatedly);
+  all.start(0, 0);
+  all.start(1, 0);
+  EXPECT_THROW(all.start(coll::tag::sequences, 0), Error);
+}
+
+/// At each length, so as to meet the vector loop and its remainder, and off alignment.
+template <class T>
+void expect_kernel(Operator which, Element element, T (*model)(T, T)) {
+  const coll::Reducer& reducer = *coll::builtin_reducer(which, element);
+  Dice dice(1);
+  for (std::size_t count = 1; count < 70; ++count) {
+    const std::size_t size = count * sizeof(T);
+    Blob memory(1 + 3 * size);
+    std::byte* const left = &memory[1];
+    std::byte* const right = left + size;
+    std::vector<T> operands(2 * count);
+    for (T& operand : operands)
+      operand = static_cast<T>(static_cast<std::int8_t>(dice.below(9) * 25 - 100));
+    std::memcpy(left, operands.data(), 2 * size);
+    std::byte* const out = left + count % 3 * size;
+    reducer(left, right, out, size);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (load<T>(out + i * sizeof(T)) == model(operands[i], operands[count + i])) continue;
+      FAIL() << coll::describe_reducer(reducer.identity) << ", item " << i << " of " << count;
+    }
+  }
+}
+
+template <class T>
+void expect_kernels(Element element) {
+  using enum Operator;
+  expect_kernel<T>(sum, element, [](T a, T b) { return static_cast<T>(a + b); });
+  expect_kernel<T>(min, element, [](T a, T b) { return std::min(a, b); });
+  expect_kernel<T>(max, element, [](T a, T b) { return std::max(a, b); });
+  if constexpr (std::is_integral_v<T>) {
+    expect_kernel<T>(product, element,
+                     [](T a, T b) { return T(std::uint64_t(a) * std::uint64_t(b)); });
+    expect_kernel<T>(bit_and, element, [](T a, T b) { return T(a & b); });
+    expect_kernel<T>(bit_or, element, [](T a, T b) { return T(a | b); });
+    expect_kernel<T>(bit_xor, element, [](T a, T b) { return T(a ^ b); });
+    expect_kernel<T>(logical_and, element, [](T a, T b) { return T(a && b); });
+    expect_kernel<T>(logical_or, element, [](T a, T b) { return T(a || b); });
+    expect_kernel<T>(logical_xor, element, [](T a, T b) { return T(!a != !b); });
+  } else {
+    expect_kernel<T>(product, element, [](T a, T b) { return a * b; });
+    EXPECT_EQ(coll::builtin_reducer(bit_and, element), nullptr);
+  }
+}
+
+TEST(Builtin, EachOperatorOnEachKindOfNumber) {
+  expect_kernels<std::int8_t>(Element::int8);
+  expect_kernels<std::uint16_t>(Element::uint16);
+  expect_kernels<std::int32_t>(Element::int32);
+  expect_kernels<std::uint64_t>(Element::uint64);
+  expect_kernels<float>(Element::float32);
+  expect_kernels<double>(Element::float64);
+  expect_kernels<long double>(Element::long_double);
+}
+
+template <class T>
+T reduced(Operator which, Element element, T left, T right) {
+  const Buffer out = Buffer::of(bytes_of(right));
+  (*coll::builtin_reducer(which, element))(bytes_of(left).data(), out.base, out.base, out.size);
+  return right;
+}
+
+TEST(Builtin, ComplexNumbersAndLocations) {
+  using Complex = std::complex<double>;
+  EXPECT_EQ(reduced<Complex>(Operator::product, Element::complex_float64, {1, 2}, {3, 4}),
+            Complex(-5, 10));
+  EXPECT_EQ(reduced<Complex>(Operator::sum, Element::complex_float64, {1, 2}, {3, 4}),
+            Complex(4, 6));
+  using Pairs = std::array<int, 6>;
+  const Pairs left{1, 10, 5, 11, 7, 32};
+  const Pairs right{2, 20, 4, 21, 7, 22};
+  EXPECT_EQ(reduced(Operator::min_location, Element::int32_int32, left, right),
+            (Pairs{1, 10, 4, 21, 7, 22}));
+  EXPECT_EQ(reduced(Operator::max_location, Element::int32_int32, left, right),
+            (Pairs{2, 20, 5, 11, 7, 22}));
+}
+
+}  // namespace
+}  // namespace mprt::test

@@ -1,0 +1,146 @@
+#include "tests/coll/cluster.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <mprt/error.hpp>
+
+#include "datatype/datatype.hpp"
+
+namespace mprt::test {
+namespace {
+
+constexpr std::uint64_t gap = 0x6761706761706761;
+
+Weather weather() {
+  return {
+      .limits = {.eager_size = 40, .max_transfer = 256, .fragment_size = 256, .pipeline_depth = 2},
+      .lane_room = 600};
+}
+
+}  // namespace
+
+class Cluster::Member final : public coll::Commons {
+ public:
+  Member(pml::Pml& layer, const Shape& shape, std::span<const pml::Address> all, int rank)
+      : Commons(layer), spread_(shape.spread) {
+    tuning = shape.tuning;
+    const auto first = all.first(static_cast<std::size_t>(shape.first_group));
+    const auto second = all.subspan(first.size());
+    team = rank < shape.first_group
+               ? std::make_shared<coll::Team>(*this, first, rank, second)
+               : std::make_shared<coll::Team>(*this, second, rank - shape.first_group, first);
+  }
+  virtual ~Member() = default;
+
+  int host_of(Rank rank) override {
+    if (spread_ == Spread::a_host_each) return number_of(rank);
+    if (spread_ == Spread::in_runs_of_three) return number_of(rank) / 3;
+    return spread_ == Spread::dealt_to_two ? number_of(rank) % 2 : 0;
+  }
+  bool crowded_with(Rank rank) override {
+    return spread_ == Spread::crowded || (spread_ != Spread::one_host && host_of(rank) == 1);
+  }
+  [[noreturn]] void abort(const std::string& text) override {
+    std::fputs(text.c_str(), stderr);
+    std::abort();
+  }
+
+  std::shared_ptr<coll::Team> team;
+
+ private:
+  Spread spread_;
+};
+
+Cluster::Cluster(const Shape& shape, std::uint64_t seed)
+    : ranks(shape.ranks),
+      first_group(shape.first_group),
+      dice(seed),
+      network_(ranks, seed, weather(), {}) {
+  for (int rank = 0; rank < ranks; ++rank) {
+    addresses_.push_back({Rank{rank}, static_cast<pml::Context>(2 * dice.below(5))});
+  }
+  for (int rank = 0; rank < ranks; ++rank) {
+    members_.push_back(std::make_unique<Member>(network_.pml(rank), shape, addresses_, rank));
+  }
+}
+
+Cluster::~Cluster() = default;
+
+const coll::Team& Cluster::team(int rank) const { return *members_[index_of(Rank{rank})]->team; }
+
+Cluster::Run Cluster::prepare(int rank, const Plan& plan, coll::Background::Use use) {
+  return std::make_unique<coll::Background>(
+      members_[index_of(Rank{rank})]->team,
+      [plan, rank](coll::Operation& operation) { return plan(rank, operation); }, use);
+}
+
+void Cluster::drive(const std::vector<Run>& runs) {
+  constexpr int patience = 5000;
+  int idle = 0;
+  for (const Run& run : runs) {
+    while (!run->done() && idle < patience) {
+      idle = network_.pml(dice.below(ranks)).progress() ? 0 : idle + 1;
+    }
+  }
+}
+
+std::vector<std::string> Cluster::attempt(const Plan& plan) {
+  std::vector<Run> runs;
+  runs.reserve(index_of(Rank{ranks}));
+  for (int rank = 0; rank < ranks; ++rank) runs.push_back(prepare(rank, plan));
+  const std::uint64_t first = dice.up_to(runs.size());
+  for (std::size_t turn = 0; turn < runs.size(); ++turn) {
+    runs[(first + turn) % runs.size()]->start();
+    for (int step = dice.below(8); step > 0; --step) network_.pml(dice.below(ranks)).progress();
+  }
+  drive(runs);
+  std::vector<std::string> ends;
+  for (const Run& run : runs) {
+    try {
+      if (run->done()) run->check();
+      ends.emplace_back(run->done() ? "" : "waits");
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::mismatch);
+      ends.emplace_back(error.what());
+    }
+  }
+  return ends;
+}
+
+void Cluster::run(const Plan& plan) {
+  ASSERT_EQ(attempt(plan), std::vector<std::string>(index_of(Rank{ranks})));
+  for (int rank = 0; rank < ranks; ++rank) {
+    EXPECT_TRUE(network_.pml(rank).unexpected().empty());
+    network_.pml(rank).for_each_request([](const pml::Request&) { ADD_FAILURE() << "a leak"; });
+  }
+}
+
+Array::Array(const Words& words, bool gaps)
+    : spacing_(gaps ? 2 : 1), memory_(words.size() * spacing_, gap) {
+  for (std::size_t i = 0; i < words.size(); ++i) memory_[i * spacing_] = words[i];
+}
+
+Buffer Array::part(std::size_t first, std::size_t count) const {
+  static const DatatypePtr word = Datatype::basic(Element::uint64);
+  static const DatatypePtr spaced = Datatype::resized(*word, 0, 2 * sizeof gap);
+  return (spacing_ == 1 ? word : spaced)->buffer(memory_.data() + first * spacing_, count);
+}
+
+coll::Blocks Array::blocks_of(std::size_t count) const {
+  return {part(0, count), static_cast<std::int64_t>(count * spacing_ * sizeof gap)};
+}
+
+Words Array::words() const {
+  Words words;
+  for (std::size_t i = 0; i < memory_.size(); ++i) {
+    if (i % spacing_ == 0) {
+      words.push_back(memory_[i]);
+    } else {
+      EXPECT_EQ(memory_[i], gap);
+    }
+  }
+  return words;
+}
+
+}  // namespace mprt::test

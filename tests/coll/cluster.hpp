@@ -1,0 +1,72 @@
+// Many ranks' collectives in one process, over the hostile network and on make-believe hosts.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "coll/background.hpp"
+#include "coll/collectives.hpp"
+#include "tests/core/hostile_network.hpp"
+
+namespace mprt::test {
+
+enum class Spread { one_host, crowded, a_host_each, in_runs_of_three, dealt_to_two };
+
+struct Shape {
+  int ranks = 2;
+  Spread spread = Spread::one_host;
+  coll::Tuning tuning{};
+  int first_group = 0;  // If not 0, an intercommunicator between so many ranks and the rest.
+};
+
+class Cluster {
+ public:
+  using Plan = std::function<coll::Task(int rank, coll::Operation&)>;
+  using Run = std::unique_ptr<coll::Background>;
+
+  Cluster(const Shape& shape, std::uint64_t seed);
+  ~Cluster();
+
+  [[nodiscard]] Run prepare(int rank, const Plan& plan,
+                            coll::Background::Use use = coll::Background::Use::once);
+  /// Lets random ranks progress until all of these are done, or nothing more can happen.
+  void drive(const std::vector<Run>& runs);
+  /// Starts a collective on every rank, at random moments. Gives each rank's end: "" for success,
+  /// "waits", or the text of its error.
+  std::vector<std::string> attempt(const Plan& plan);
+  /// The same, and expects success with no message left over.
+  void run(const Plan& plan);
+
+  [[nodiscard]] const coll::Team& team(int rank) const;
+
+  const int ranks;
+  const int first_group;
+  Dice dice;
+
+ private:
+  class Member;
+
+  HostileNetwork network_;
+  std::vector<pml::Address> addresses_;
+  std::vector<std::unique_ptr<Member>> members_;
+};
+
+using Words = std::vector<std::uint64_t>;
+
+/// Words in memory, either one after another or with a gap after each that must stay untouched.
+class Array {
+ public:
+  Array(const Words& words, bool gaps);
+
+  [[nodiscard]] Buffer part(std::size_t first, std::size_t count) const;
+  [[nodiscard]] Buffer whole() const { return part(0, memory_.size() / spacing_); }
+  [[nodiscard]] coll::Blocks blocks_of(std::size_t count) const;
+  /// Checks the gaps too.
+  [[nodiscard]] Words words() const;
+
+ private:
+  std::size_t spacing_;
+  Words memory_;
+};
+
+}  // namespace mprt::test

@@ -1,0 +1,405 @@
+// Each collective against a serial model: on 1 to 9 ranks, in every spread over hosts, within one
+// group and between two, in place and not, and with thresholds so low that every algorithm runs.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "tests/coll/cluster.hpp"
+
+namespace mprt::test {
+namespace {
+
+using coll::Operation;
+using coll::Sizes;
+
+/// A vector that is indexed by rank.
+template <class T>
+struct ByRank : std::vector<T> {
+  T& operator[](int rank) { return this->at(static_cast<std::size_t>(rank)); }
+};
+
+/// One call of a collective, with arguments drawn at random.
+struct Trial {
+  explicit Trial(Cluster& where, std::size_t most) : cluster(where), most_words(most) {}
+
+  template <class Make>
+  auto for_each(Make make) const {
+    ByRank<decltype(make(0))> all;
+    for (int rank = 0; rank < cluster.ranks; ++rank) all.push_back(make(rank));
+    return all;
+  }
+
+  [[nodiscard]] bool inter() const { return cluster.first_group != 0; }
+  [[nodiscard]] bool in_first(int rank) const { return rank < cluster.first_group; }
+  [[nodiscard]] int local(int rank) const {
+    return in_first(rank) ? rank : rank - cluster.first_group;
+  }
+  /// The ranks whose data this one gets.
+  [[nodiscard]] std::vector<int> peers(int rank) const {
+    std::vector<int> found;
+    for (int other = 0; other < cluster.ranks; ++other) {
+      if (!inter() || in_first(other) != in_first(rank)) found.push_back(other);
+    }
+    return found;
+  }
+  [[nodiscard]] bool faces_root(int rank) const {
+    return !inter() || in_first(rank) != in_first(root);
+  }
+  [[nodiscard]] int root_argument(int rank) const {
+    return faces_root(rank) ? local(root) : rank == root ? coll::this_root : coll::nobody;
+  }
+
+  [[nodiscard]] Words random(std::size_t size) const {
+    Words words(size);
+    for (std::uint64_t& word : words) word = cluster.dice.up_to(~std::uint64_t{0} - 1);
+    return words;
+  }
+  [[nodiscard]] Array array(const Words& words) const { return {words, cluster.dice.percent(25)}; }
+  [[nodiscard]] std::size_t block_size() const {
+    return sizes == Sizes::equal ? count : cluster.dice.up_to(count);
+  }
+
+  Cluster& cluster;
+  std::size_t most_words;
+  std::size_t count = most_words - cluster.dice.up_to(most_words / 2);
+  int root = cluster.dice.below(cluster.ranks);
+  bool in_place = !inter() && cluster.dice.percent(40);
+  Sizes sizes = cluster.dice.percent(60) ? Sizes::equal : Sizes::varying;
+};
+
+void for_many_trials(void (*check)(const Trial&), bool between_groups = true) {
+  constexpr coll::Tuning eager_to_switch{.few = 2,
+                                         .many = 4,
+                                         .tiny_block = 24,
+                                         .large = 96,
+                                         .piece = 24,
+                                         .segment = 40,
+                                         .far_segment = 64,
+                                         .working_set = 8 * KiB};
+  coll::Tuning thrifty = eager_to_switch;
+  thrifty.many = 32;
+  thrifty.working_set = 200;
+  std::uint64_t seed = 0;
+  for (int ranks = 1; ranks <= 9; ++ranks) {
+    for (const Spread spread : {Spread::one_host, Spread::crowded, Spread::a_host_each,
+                                Spread::in_runs_of_three, Spread::dealt_to_two}) {
+      for (const coll::Tuning& tuning : {coll::Tuning{}, eager_to_switch, thrifty}) {
+        const int cut = static_cast<int>(seed % 7 + 1) % ranks;
+        for (int first_group = 0; first_group <= (between_groups ? cut : 0);
+             first_group += cut + (cut == 0)) {
+          Cluster cluster({ranks, spread, tuning, first_group}, ++seed);
+          for (const std::size_t most : {0U, 1U, 3U, 3U, 9U, 24U, 50U, 110U}) {
+            SCOPED_TRACE(testing::Message()
+                         << ranks << " ranks, seed " << seed << ", up to " << most);
+            check(Trial(cluster, most));
+            if (testing::Test::HasFailure()) return;
+          }
+        }
+      }
+    }
+  }
+}
+
+/// Blocks of given contents, one after another.
+class Parts {
+ public:
+  Parts(const Trial& trial, const std::vector<Words>& parts)
+      : array_(trial.array(joined(parts))),
+        equal_(trial.sizes == Sizes::equal),
+        count_(trial.count) {
+    std::size_t first = 0;
+    for (const Words& part : parts) {
+      list_.push_back(array_.part(std::exchange(first, first + part.size()), part.size()));
+    }
+  }
+
+  static Words joined(const std::vector<Words>& parts) {
+    Words all;
+    for (const Words& part : parts) all.insert(all.end(), part.begin(), part.end());
+    return all;
+  }
+  [[nodiscard]] coll::Blocks blocks() const {
+    return equal_ ? array_.blocks_of(count_) : coll::Blocks::listed(list_);
+  }
+  [[nodiscard]] Words words() const { return array_.words(); }
+
+ private:
+  Array array_;
+  bool equal_;
+  std::size_t count_;
+  std::vector<Buffer> list_;
+};
+
+/// What `rank` has for or from each peer.
+std::vector<Words> by_peer(const Trial& trial, int rank, auto&& part) {
+  std::vector<Words> parts;
+  for (const int peer : trial.peers(rank)) parts.push_back(part(peer));
+  return parts;
+}
+
+/// A block for each rank, and places for all of them that hold only what is in place already.
+struct Gathering {
+  explicit Gathering(const Trial& of) : trial(of) {}
+
+  [[nodiscard]] Words expected(int rank) {
+    return Parts::joined(by_peer(trial, rank, [&](int peer) { return data[peer]; }));
+  }
+
+  const Trial& trial;
+  ByRank<Words> data = trial.for_each([&](int) { return trial.random(trial.block_size()); });
+  ByRank<Array> mine = trial.for_each([&](int rank) { return trial.array(data[rank]); });
+  ByRank<Parts> all = trial.for_each([&](int rank) {
+    return Parts(trial, by_peer(trial, rank, [&](int peer) {
+                   return trial.in_place && peer == rank ? data[peer] : Words(data[peer].size());
+                 }));
+  });
+};
+
+TEST(Model, NobodyLeavesABarrierBeforeAllHaveCome) {
+  for_many_trials([](const Trial& trial) {
+    if (trial.most_words != 1) return;
+    std::vector<Cluster::Run> runs = trial.for_each([&](int rank) {
+      return trial.cluster.prepare(rank, [](int, Operation& each) { return coll::barrier(each); });
+    });
+    const Cluster::Run& late = runs[static_cast<std::size_t>(trial.root)];
+    for (const Cluster::Run& run : runs) {
+      if (run != late) run->start();
+    }
+    trial.cluster.drive(runs);
+    for (const int rank : trial.peers(trial.root)) {
+      EXPECT_EQ(runs[static_cast<std::size_t>(rank)]->done(), rank == trial.root);
+    }
+    late->start();
+    trial.cluster.drive(runs);
+    for (const Cluster::Run& run : runs) EXPECT_TRUE(run->done());
+  });
+}
+
+TEST(Model, Broadcast) {
+  for_many_trials([](const Trial& trial) {
+    auto data = trial.for_each([&](int) { return trial.random(trial.count); });
+    auto arrays = trial.for_each([&](int rank) { return trial.array(data[rank]); });
+    trial.cluster.run([&](int rank, Operation& operation) {
+      return coll::broadcast(operation, arrays[rank].whole(), trial.root_argument(rank));
+    });
+    for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+      EXPECT_EQ(arrays[rank].words(), data[trial.faces_root(rank) ? trial.root : rank]);
+    }
+  });
+}
+
+TEST(Model, GatherAndThenScatter) {
+  for_many_trials([](const Trial& trial) {
+    Gathering state(trial);
+    const auto blocks = [&](int rank) {
+      return rank == trial.root ? state.all[rank].blocks() : coll::Blocks{};
+    };
+    const auto own = [&](int rank, const Array& array) {
+      if (trial.in_place && rank == trial.root) return blocks(rank)[rank];
+      return trial.faces_root(rank) ? array.whole() : Buffer{};
+    };
+    trial.cluster.run([&](int rank, Operation& operation) {
+      return coll::gather(operation, own(rank, state.mine[rank]), blocks(rank),
+                          trial.root_argument(rank), trial.sizes);
+    });
+    EXPECT_EQ(state.all[trial.root].words(), state.expected(trial.root));
+
+    auto back =
+        trial.for_each([&](int rank) { return trial.array(Words(state.data[rank].size())); });
+    trial.cluster.run([&](int rank, Operation& operation) {
+      return coll::scatter(operation, blocks(rank), own(rank, back[rank]),
+                           trial.root_argument(rank), trial.sizes);
+    });
+    EXPECT_EQ(state.all[trial.root].words(), state.expected(trial.root));
+    for (const int rank : trial.peers(trial.root)) {
+      if (trial.in_place && rank == trial.root) continue;
+      EXPECT_EQ(back[rank].words(), state.data[rank]);
+    }
+  });
+}
+
+TEST(Model, Allgather) {
+  for_many_trials([](const Trial& trial) {
+    Gathering state(trial);
+    trial.cluster.run([&](int rank, Operation& operation) {
+      const coll::Blocks all = state.all[rank].blocks();
+      return coll::allgather(operation, trial.in_place ? all[rank] : state.mine[rank].whole(), all,
+                             trial.sizes);
+    });
+    for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+      EXPECT_EQ(state.all[rank].words(), state.expected(rank));
+    }
+  });
+}
+
+TEST(Model, Alltoall) {
+  for_many_trials([](const Trial& trial) {
+    auto sent = trial.for_each(
+        [&](int) { return trial.for_each([&](int) { return trial.random(trial.block_size()); }); });
+    for (int from = 0; trial.in_place && from < trial.cluster.ranks; ++from) {
+      for (int to = 0; to < from; ++to) sent[from][to] = trial.random(sent[to][from].size());
+    }
+    auto out = trial.for_each([&](int rank) {
+      return Parts(trial, by_peer(trial, rank, [&](int to) { return sent[rank][to]; }));
+    });
+    auto in = trial.for_each([&](int rank) {
+      return Parts(trial,
+                   by_peer(trial, rank, [&](int from) { return Words(sent[from][rank].size()); }));
+    });
+    trial.cluster.run([&](int rank, Operation& operation) {
+      if (trial.in_place) return coll::alltoall_in_place(operation, out[rank].blocks());
+      return coll::alltoall(operation, out[rank].blocks(), in[rank].blocks(), trial.sizes);
+    });
+    for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+      EXPECT_EQ((trial.in_place ? out : in)[rank].words(),
+                Parts::joined(by_peer(trial, rank, [&](int from) { return sent[from][rank]; })));
+    }
+  });
+}
+
+/// Composes maps x -> ax + b, which is associative and does not commute. `a` is odd, so that
+/// nothing is forgotten.
+void compose(const void* /*context*/, const std::byte* left, const std::byte* right, std::byte* out,
+             std::size_t size) {
+  using Map = std::array<std::uint32_t, 2>;
+  ASSERT_EQ(size % sizeof(Map), 0U);
+  for (std::size_t at = 0; at < size; at += sizeof(Map)) {
+    const auto first = load<Map>(left + at);
+    const auto second = load<Map>(right + at);
+    const Map both{(first[0] | 1U) * (second[0] | 1U), first[1] * (second[0] | 1U) + second[1]};
+    std::memcpy(out + at, &both, sizeof both);
+  }
+}
+
+struct Reduction {
+  explicit Reduction(const Trial& of) : trial(of) {}
+
+  /// Of these ranks' data, from left to right.
+  Words expected(const std::vector<int>& ranks) {
+    Words result = data[ranks.front()];
+    const Buffer sum = Buffer::of(std::as_bytes(std::span(result)));
+    for (const int rank : std::span(ranks).subspan(1)) {
+      reducer(sum.base, std::as_bytes(std::span(data[rank])).data(), sum.base, sum.size);
+    }
+    return result;
+  }
+  Array& output(int rank) { return (trial.in_place ? in : out)[rank]; }
+
+  const Trial& trial;
+  coll::Reducer reducer = trial.cluster.dice.percent(50)
+                              ? coll::Reducer{compose, nullptr, 8}
+                              : *coll::builtin_reducer(coll::Operator::sum, Element::uint64);
+  ByRank<Words> data = trial.for_each([&](int) { return trial.random(trial.count); });
+  ByRank<Array> in = trial.for_each([&](int rank) { return trial.array(data[rank]); });
+  ByRank<Array> out = trial.for_each([&](int) { return trial.array(Words(trial.count)); });
+};
+
+TEST(Model, Reduce) {
+  for_many_trials([](const Trial& trial) {
+    Reduction state(trial);
+    trial.cluster.run([&](int rank, Operation& operation) {
+      return coll::reduce(operation, trial.faces_root(rank) ? state.in[rank].whole() : Buffer{},
+                          rank == trial.root ? state.output(rank).whole() : Buffer{}, state.reducer,
+                          trial.root_argument(rank));
+    });
+    EXPECT_EQ(state.output(trial.root).words(), state.expected(trial.peers(trial.root)));
+    for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+      if (trial.in_place && rank == trial.root) continue;
+      EXPECT_EQ(state.in[rank].words(), state.data[rank]);
+    }
+  });
+}
+
+TEST(Model, Allreduce) {
+  for_many_trials([](const Trial& trial) {
+    Reduction state(trial);
+    trial.cluster.run([&](int rank, Operation& operation) {
+      return coll::allreduce(operation, state.in[rank].whole(), state.output(rank).whole(),
+                             state.reducer);
+    });
+    for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+      EXPECT_EQ(state.output(rank).words(), state.expected(trial.peers(rank)));
+      EXPECT_TRUE(trial.in_place || state.in[rank].words() == state.data[rank]);
+    }
+  });
+}
+
+TEST(Model, ReduceScatter) {
+  for_many_trials([](const Trial& trial) {
+    Reduction state(trial);
+    // Each group divides the result at random places.
+    std::array<Words, 2> bounds{Words{0}, Words{0}};
+    for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+      bounds[trial.in_first(rank)].push_back(8 * trial.cluster.dice.up_to(trial.count));
+    }
+    for (Words& group : bounds) {
+      std::ranges::sort(group);
+      group.back() = 8 * trial.count;
+    }
+    const auto bound = [&](int rank, int end) {
+      return bounds[trial.in_first(rank)][static_cast<std::size_t>(trial.local(rank) + end)] / 8;
+    };
+    trial.cluster.run([&](int rank, Operation& operation) {
+      return coll::reduce_scatter(operation, state.in[rank].whole(),
+                                  state.output(rank).part(0, bound(rank, 1) - bound(rank, 0)),
+                                  bounds[trial.in_first(rank)], state.reducer);
+    });
+    for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+      const Words whole = state.expected(trial.peers(rank));
+      Words expected = trial.in_place ? state.data[rank] : Words(trial.count);
+      std::copy(whole.data() + bound(rank, 0), whole.data() + bound(rank, 1), expected.begin());
+      EXPECT_EQ(state.output(rank).words(), expected);
+    }
+  });
+}
+
+TEST(Model, Scans) {
+  const auto check = [](const Trial& trial) {
+    for (const int own : {1, 0}) {
+      Reduction state(trial);
+      const Words untouched = state.output(0).words();
+      trial.cluster.run([&](int rank, Operation& operation) {
+        return (own == 1 ? coll::scan : coll::exscan)(operation, state.in[rank].whole(),
+                                                      state.output(rank).whole(), state.reducer);
+      });
+      for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
+        std::vector<int> before(static_cast<std::size_t>(rank + own));
+        std::iota(before.begin(), before.end(), 0);
+        EXPECT_EQ(state.output(rank).words(), before.empty() ? untouched : state.expected(before));
+      }
+    }
+  };
+  for_many_trials(check, false);
+}
+
+// Floating-point sums show how the operands were grouped.
+TEST(Model, ASumHasTheSameBitsOnEveryRankWhateverTheCountOrRoot) {
+  const auto check = [](const Trial& trial) {
+    const coll::Reducer& sum = *coll::builtin_reducer(coll::Operator::sum, Element::float64);
+    auto in = trial.for_each([&](int) {
+      Words words = trial.random(trial.count + 1);
+      for (auto& word : words) word = std::bit_cast<std::uint64_t>(1 / (1 + double(word % 9973)));
+      return trial.array(words);
+    });
+    auto out = trial.for_each([&](int) { return trial.array(Words(trial.count + 1)); });
+    trial.cluster.run([&](int rank, Operation& operation) {
+      return coll::allreduce(operation, in[rank].whole(), out[rank].whole(), sum);
+    });
+    const Words result = out[0].words();
+    for (const Array& other : out) EXPECT_EQ(other.words(), result);
+
+    for (const std::size_t count : {trial.count + 1, std::min<std::size_t>(trial.count, 8)}) {
+      const Array fewer(Words(count), false);
+      trial.cluster.run([&](int rank, Operation& operation) {
+        return coll::reduce(operation, in[rank].part(0, count),
+                            rank == trial.root ? fewer.whole() : Buffer{}, sum, trial.root);
+      });
+      EXPECT_EQ(fewer.words(), Words(result.data(), result.data() + count));
+    }
+  };
+  for_many_trials(check, false);
+}
+
+}  // namespace
+}  // namespace mprt::test
