@@ -121,6 +121,7 @@ std::set<std::string> own_addresses() {
 }  // namespace
 
 Hosts parse_host_list(std::string_view text) {
+  if (text.ends_with(',')) text.remove_suffix(1);
   Hosts hosts;
   for (const std::string& word : split(text, ',')) {
     const Entry entry = parse_entry(word);

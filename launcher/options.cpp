@@ -47,6 +47,11 @@ Level level_in(Value value, const char* other, Level its_level) {
                                {"socket", package}});
 }
 
+void bind_to(Options& options, Value value) {
+  const std::size_t allowance = value.find(":overload-allowed");  // It always is.
+  options.binding.bind_to = level_in(value.substr(0, allowance), "none", Level::none);
+}
+
 void map_by(Options& options, Value value) {
   const std::vector<std::string> parts = split(lowercase(value), ':');
   auto part = parts.begin();
@@ -124,8 +129,7 @@ constexpr Flag flags[] = {
   {"x", "NAME[=VALUE]", "pass a variable to the ranks; MPRT_* always are", export_variable},
   {"wdir wd", "DIRECTORY", "run the program there",
    [](Options& o, Value v) { o.commands.back().program.directory = not_empty(v); }},
-  {"bind-to", "LEVEL", "none, hwthread, core, l3cache, numa or package",
-   [](Options& o, Value v) { o.binding.bind_to = level_in(v, "none", Level::none); }},
+  {"bind-to", "LEVEL", "none, hwthread, core, l3cache, numa or package", bind_to},
   {"map-by", "LEVEL[:pe=N]", "slot, node or a level in turn, with N cores for each rank", map_by},
   {"tag-output", "", "begin each line of output with its rank",
    [](Options& o, Value) { o.tag_output = true; }},

@@ -26,6 +26,15 @@ Descriptor open_null() {
   return Descriptor(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
 }
 
+/// libpmix stops listening for good if it runs out, and the ranks would wait for it.
+void check_descriptor_limit(std::size_t ranks) {
+  const auto needed = static_cast<long>(6 * ranks + 32);
+  if (const long limit = ::sysconf(_SC_OPEN_MAX); limit < needed) {
+    fail(ErrorCode::system, "{} ranks need {} descriptors, and the limit is {}. Raise `ulimit -n`.",
+         ranks, needed, limit);
+  }
+}
+
 class Daemon {
  public:
   [[noreturn]] void run() {
@@ -72,6 +81,7 @@ class Daemon {
     environment_ = own_environment();
 
     const std::vector<Rank> local = launch_.plan.ranks_on(launch_.host);
+    check_descriptor_limit(local.size());
     const Bindings bindings = bind_on_this_host(launch_.plan.binding, local.size());
     server_.emplace(launch_, bindings.oversubscribed, mailbox_,
                     [this](Message message) { channel_.send(std::move(message)); });

@@ -106,7 +106,7 @@ TEST(Plan, FillsSlotsAndSpreadsTheRest) {
   EXPECT_EQ(placed("-host a:2,b -np 2 x"), "a0 a0");
   EXPECT_EQ(placed("--hosts=a,b,A -n 6 x"), "a0 a0 a0 a0 b0 b0");
   EXPECT_EQ(placed("-H a:3,b --map-by node -n 6 x"), "a0 b0 a0 a0 a0 b0");
-  EXPECT_EQ(placed("-H a,b -ppn 2 x"), "a0 a0 b0 b0");
+  EXPECT_EQ(placed("-H a,b, -ppn 2 x"), "a0 a0 b0 b0");
   EXPECT_EQ(placed("-H a:4,b:4 --map-by ppr:1:node x"), "a0 b0");
   EXPECT_EQ(plan_of("-H a:2,b -n 2 x").hosts.size(), 1U);
 }
@@ -137,7 +137,7 @@ TEST(Binding, GivesCoresThenThreadsThenNothing) {
 TEST(Binding, FollowsTheFlags) {
   EXPECT_EQ(bound("--bind-to none ", 2), "- -");
   EXPECT_EQ(bound("--bind-to core ", 1), "01");
-  EXPECT_EQ(bound("--bind-to core ", 9), "01 01 23 23 45 45 67 67 01");
+  EXPECT_EQ(bound("--bind-to core:overload-allowed ", 9), "01 01 23 23 45 45 67 67 01");
   EXPECT_EQ(bound("--bind-to hwthread ", 2), "0 2");
   EXPECT_EQ(bound("--bind-to socket ", 3), "0123 0123 4567");
   EXPECT_EQ(bound("--bind-to l3cache ", 1), "01234567");

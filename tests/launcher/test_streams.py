@@ -64,6 +64,24 @@ def test_ranks_see_a_terminal_only_if_mprun_does(build: Build) -> None:
     os.close(inner)
 
 
+def test_a_background_job_leaves_the_keyboard_alone_and_ctrl_c_ends_it(build: Build) -> None:
+    script = '"$0" -n 1 sh -c "echo ready; exec cat" & read -r go <&"$1"; fg >/dev/null'
+    outer, inner = pty.openpty()
+    wait, go = os.pipe()
+    # With job control, bash takes its standard error for the terminal.
+    shell = ["setsid", "--ctty", "bash", "-mc", script, build.mprun, wait]
+    with running(*shell, stdin=inner, stderr=inner, pass_fds=[wait]) as job:
+        os.write(outer, b"typed early\n")
+        assert job.lines(1) == ["ready\n"]
+        assert not any("stopped" in status_field(pid, "State") for pid in job.processes())
+        os.write(go, b"\n")
+        assert job.lines(1) == ["typed early\n"]
+        os.write(outer, b"\x03")
+        assert job.finish()[0] == 128 + signal.SIGINT
+    for descriptor in [outer, inner, wait, go]:
+        os.close(descriptor)
+
+
 def test_a_reader_that_leaves_ends_the_job(build: Build) -> None:
     with running("bash", "-o", "pipefail", "-c", '"$0" -n 2 yes | head -n 1', build.mprun) as job:
         assert job.finish() == (128 + signal.SIGPIPE, "")
