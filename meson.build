@@ -3,7 +3,7 @@ project('mprt', 'c', 'cpp',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
   default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=release',
-                    'libdir=lib', 'pkgconfig.relocatable=true'])
+                    'libdir=lib'])
 
 add_project_arguments('-Wshadow', '-Wconversion', '-Wno-missing-field-initializers',
   '-fvisibility=hidden', '-fvisibility-inlines-hidden', '-fno-plt',

@@ -79,7 +79,7 @@ SUITES = {
         + each("allreduce", 8, 8 * MIB),
     ),
     "tcp": Suite("tcp", NETWORK, seconds=0.25),
-    "verbs": Suite("verbs", NETWORK, seconds=0.4),
+    "verbs": Suite("verbs", NETWORK, seconds=0.4, rounds=2),
     "shm-sweep": Suite("shm", SWEEP, seconds=0.015, rounds=2),
     "tcp-sweep": Suite("tcp", SWEEP, seconds=0.015, rounds=2),
     "overlap": Suite(

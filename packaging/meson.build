@@ -29,11 +29,11 @@ foreach name, language : {
 endforeach
 install_symlink('mpic++', pointing_to: 'mpicxx', install_dir: get_option('bindir'))
 
-foreach name : ['mprt-config.cmake', 'mprt-config-version.cmake']
+foreach name, folder : {
+  'mprt.pc': 'pkgconfig',
+  'mprt-config.cmake': 'cmake/mprt',
+  'mprt-config-version.cmake': 'cmake/mprt',
+}
   configure_file(input: name + '.in', output: name, configuration: seen_from['libdir'],
-    install_dir: get_option('libdir') / 'cmake/mprt')
+    install_dir: get_option('libdir') / folder)
 endforeach
-
-import('pkgconfig').generate(name: 'mprt',
-  description: 'A compact MPI over RDMA, shared memory and TCP',
-  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lmpi_abi', '-lmprt'])
