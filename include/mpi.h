@@ -98,6 +98,8 @@ typedef int MPI_Datarep_conversion_function_c(void* userbuf, MPI_Datatype dataty
 #undef MPRT_MPI
 #undef MPRT_RETURNING
 
+#include "mprt/mpi/removed.h"
+
 #ifdef __cplusplus
 }
 #endif

@@ -7,7 +7,7 @@
 namespace mprt::mpi {
 namespace {
 
-using Handles = std::span<const MPI_Request>;
+using HandleSpan = std::span<const MPI_Request>;
 
 /// The get_status family has constant handles, and leaves its requests as they are.
 [[gnu::always_inline]] inline void conclude(Call& call, MPI_Request& handle, MPI_Status* status) {
@@ -61,7 +61,7 @@ class Outcomes {
 
 /// Looks for an active request that is done. True if there is one, or if none is active, which
 /// leaves `index` undefined.
-bool find_done(Handles handles, int& index) {
+bool find_done(HandleSpan handles, int& index) {
   bool waiting = false;
   index = MPI_UNDEFINED;
   for (const MPI_Request& handle : handles) {
@@ -106,7 +106,7 @@ void wait_all(Call& call, int count, Handle* requests, MPI_Status* statuses) {
 
 template <class Handle>
 void test_all(Call& call, int count, Handle* requests, Out<int> flag, MPI_Status* statuses) {
-  Handles rest = array_of(requests, count, MPI_ERR_COUNT);
+  HandleSpan rest = array_of(requests, count, MPI_ERR_COUNT);
   *flag = call.test([&] {
     while (!rest.empty() && Request(rest.front()).done()) rest = rest.subspan(1);
     return rest.empty();
@@ -117,7 +117,7 @@ void test_all(Call& call, int count, Handle* requests, Out<int> flag, MPI_Status
 template <class Handle>
 void test_any(Call& call, int count, Handle* requests, Out<int> index, Out<int> flag,
               MPI_Status* status) {
-  const Handles handles = array_of(requests, count, MPI_ERR_COUNT);
+  const HandleSpan handles = array_of(requests, count, MPI_ERR_COUNT);
   *flag = call.test([&] { return find_done(handles, *index); });
   if (*flag == 0) return;
   Handle none = MPI_REQUEST_NULL;
@@ -125,7 +125,7 @@ void test_any(Call& call, int count, Handle* requests, Out<int> index, Out<int> 
 }
 
 void wait_any(Call& call, int count, MPI_Request* requests, Out<int> index, MPI_Status* status) {
-  const Handles handles = array_of(requests, count, MPI_ERR_COUNT);
+  const HandleSpan handles = array_of(requests, count, MPI_ERR_COUNT);
   call.wait_until([&] { return find_done(handles, *index); });
   MPI_Request none = MPI_REQUEST_NULL;
   conclude(call, *index == MPI_UNDEFINED ? none : requests[*index], status);
@@ -134,7 +134,7 @@ void wait_any(Call& call, int count, MPI_Request* requests, Out<int> index, MPI_
 template <class Handle, bool blocking = false>
 void complete_some(Call& call, int count, Handle* requests, Out<int> completed, int* indices,
                    MPI_Status* statuses) {
-  const Handles handles = array_of(requests, count, MPI_ERR_COUNT);
+  const HandleSpan handles = array_of(requests, count, MPI_ERR_COUNT);
   array_of(indices, count);
   int first = 0;
   const auto found = [&] { return find_done(handles, first); };

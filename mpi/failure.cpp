@@ -70,6 +70,7 @@ void free_errhandler(Out<MPI_Errhandler> handler) {
 void set_errhandler(Call& /*call*/, In<Comm> comm, MPI_Errhandler handler) {
   function_of(handler);
   comm->errhandler = handler;
+  if (&*comm == &state->self) state->self_errhandler_chosen = true;
 }
 
 void get_errhandler(Call& /*call*/, In<Comm> comm, Out<MPI_Errhandler> handler) {
@@ -103,7 +104,8 @@ Failure current_failure() {
 
 Comm& comm_for_errors(MPI_Comm handle) {
   Comm* comm = find_comm(handle);
-  return comm != nullptr ? *comm : state->self;
+  if (comm != nullptr) return *comm;
+  return state->self_errhandler_chosen ? state->self : state->world;
 }
 
 int raise_current(const char* function, MPI_Comm comm) {

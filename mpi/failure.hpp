@@ -33,7 +33,7 @@ inline bool is_fatal(MPI_Errhandler handler) {
 
 /// These two are for a catch block. The first converts the exception that was caught.
 Failure current_failure();
-/// The second gives it to the handler of `comm`, or else of MPI_COMM_SELF, and returns its code.
+/// The second gives it to the handler of comm_for_errors(), and returns its code.
 [[gnu::cold]] int raise_current(const char* function, MPI_Comm comm);
 
 }  // namespace mprt::mpi

@@ -126,7 +126,8 @@ void shift(Call& /*call*/, In<Comm> comm, int direction, int distance, Out<int> 
   *destination = shifted(grid, comm->communicator->rank(), axis, distance);
 }
 
-/// Finds the factors, largest first, whose largest and smallest are closest.
+/// Finds the factors, largest first, whose largest and smallest are closest; and among those, the
+/// ones whose smallest is largest.
 class Factoring {
  public:
   Factoring(int number, std::size_t count) : count_(count) {
@@ -147,7 +148,8 @@ class Factoring {
     if (rest == 1) {
       std::vector<int> all = chosen_;
       all.resize(count_, 1);
-      if (all.front() - all.back() < spread_) {
+      if (best.empty() ||
+          std::pair(all.front() - all.back(), best.back()) < std::pair(spread_, all.back())) {
         spread_ = all.front() - all.back();
         best = std::move(all);
       }
@@ -160,7 +162,7 @@ class Factoring {
       const int after = rest / factor;
       const double smallest =
           missing > 1 ? std::floor(std::pow(after + 0.5, 1 / (missing - 1))) : factor;
-      if ((chosen_.empty() ? factor : chosen_.front()) - smallest >= spread_) return;
+      if ((chosen_.empty() ? factor : chosen_.front()) - smallest > spread_) return;
       chosen_.push_back(factor);
       extend(after);
       chosen_.pop_back();

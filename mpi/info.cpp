@@ -13,7 +13,6 @@ Info environment_info() {
   std::error_code ignored;
   info.emplace_back("command", program_invocation_name);
   info.emplace_back("wdir", std::filesystem::current_path(ignored));
-  if (state != nullptr) info.emplace_back("maxprocs", std::to_string(state->engine.job().size()));
   return info;
 }
 

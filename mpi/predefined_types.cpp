@@ -1,5 +1,9 @@
 // The datatypes that have names.
+#include <algorithm>
+#include <limits>
+
 #include "mpi/binding.hpp"
+#include "mpi/recipe.hpp"
 
 namespace mprt::mpi {
 namespace {
@@ -29,6 +33,52 @@ void match_size(Call& /*call*/, int type_class, int size, Out<MPI_Datatype> resu
   }
   *result = MPI_DATATYPE_NULL;
   refuse(MPI_ERR_ARG, "no type of that class has {} bytes", size);
+}
+
+/// One of Fortran's kinds of number.
+struct Kind {
+  MPI_Datatype type;
+  int digits;
+  int range;
+};
+
+template <class Number>
+Kind kind_of(MPI_Datatype type) {
+  using Limits = std::numeric_limits<Number>;
+  return {type, Limits::digits10, -Limits::min_exponent10};
+}
+
+/// Equal requests get the same handle. Of an integer, only the digits are asked for.
+MPI_Datatype fortran_type(int combiner, const std::vector<int>& wanted,
+                          std::initializer_list<Kind> kinds) {
+  const auto* kind = std::ranges::find_if(kinds, [&](const Kind& each) {
+    return wanted[0] <= each.digits && (wanted.size() == 1 || wanted[1] <= each.range);
+  });
+  if (kind == kinds.end()) refuse(MPI_ERR_ARG, "no type has that precision and range");
+  MPI_Datatype& handle = state->fortran_types[{combiner, wanted}];
+  if (handle == nullptr) {
+    handle = add_type(object_of(kind->type).datatype,
+                      std::make_shared<Recipe>(Recipe{combiner, wanted}));
+    object_of(handle).committed = true;
+  }
+  return handle;
+}
+
+void fortran_integer(Call& /*call*/, int digits, Out<MPI_Datatype> result) {
+  *result =
+      fortran_type(MPI_COMBINER_F90_INTEGER, {digits},
+                   {kind_of<std::int8_t>(MPI_INTEGER1), kind_of<std::int16_t>(MPI_INTEGER2),
+                    kind_of<std::int32_t>(MPI_INTEGER4), kind_of<std::int64_t>(MPI_INTEGER8)});
+}
+
+void fortran_real(Call& /*call*/, int digits, int range, Out<MPI_Datatype> result) {
+  *result = fortran_type(MPI_COMBINER_F90_REAL, {digits, range},
+                         {kind_of<float>(MPI_REAL4), kind_of<double>(MPI_REAL8)});
+}
+
+void fortran_complex(Call& /*call*/, int digits, int range, Out<MPI_Datatype> result) {
+  *result = fortran_type(MPI_COMBINER_F90_COMPLEX, {digits, range},
+                         {kind_of<float>(MPI_COMPLEX8), kind_of<double>(MPI_COMPLEX16)});
 }
 
 void get_value_index(Call& /*call*/, In<Type> value, In<Type> index, Out<MPI_Datatype> pair) {
@@ -122,6 +172,9 @@ void add_predefined_types(State& fresh) {
 }
 
 MPRT_BIND(Type_match_size, 3, match_size)
+MPRT_BIND(Type_create_f90_integer, 2, fortran_integer)
+MPRT_BIND(Type_create_f90_real, 3, fortran_real)
+MPRT_BIND(Type_create_f90_complex, 3, fortran_complex)
 MPRT_BIND(Type_get_value_index, 3, get_value_index)
 
 }  // namespace mprt::mpi

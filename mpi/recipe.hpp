@@ -10,7 +10,7 @@ struct Recipe {
   struct Ingredient {
     DatatypePtr datatype;
     std::shared_ptr<const Recipe> recipe;
-    MPI_Datatype handle;  // Valid only if there is no recipe.
+    MPI_Datatype handle;  // Valid only if it is predefined.
   };
 
   int combiner;
@@ -19,6 +19,12 @@ struct Recipe {
   std::vector<MPI_Count> large_counts;
   std::vector<Ingredient> types;
 };
+
+/// Fortran's parameterized types have a recipe, but count as predefined.
+inline bool is_predefined(const std::shared_ptr<const Recipe>& recipe) {
+  return !recipe || (recipe->combiner >= MPI_COMBINER_F90_REAL &&
+                     recipe->combiner <= MPI_COMBINER_F90_INTEGER);
+}
 
 /// A handle for a type that is not committed.
 MPI_Datatype add_type(DatatypePtr datatype, std::shared_ptr<const Recipe> recipe);

@@ -147,6 +147,7 @@ Failure truncation_of(const pml::Request& receive) {
   };
   state->comms.for_each(consider);
   consider(state->world);
+  consider(state->self);
   return {MPI_ERR_TRUNCATE, runtime::Engine::describe_truncation(receive), owner};
 }
 

@@ -68,8 +68,12 @@ class Request {
   /// Throws if the handle is neither valid nor MPI_REQUEST_NULL.
   [[gnu::always_inline]] explicit Request(MPI_Request handle) : handle_(handle) {
     if (handle == MPRT_REQUEST_SENT) return;
-    transfer_ = HandleBits::find(state->engine.pml().requests(), handle, true);
-    if (transfer_ == nullptr) operation_ = operation_of(handle);
+    pml::Request* transfer = state->engine.pml().requests().at(HandleBits::index_in(handle));
+    if (transfer != nullptr && handle_of(transfer) == handle) [[likely]] {
+      transfer_ = transfer;
+    } else {
+      operation_ = operation_of(handle);
+    }
   }
 
   [[nodiscard]] bool active() const {

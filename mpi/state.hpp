@@ -87,7 +87,10 @@ struct State {
 
   std::array<std::unique_ptr<Type>, predefined_range> predefined_types;
   Table<MPI_Comm, Comm> comms;
-  Table<MPI_Datatype, Type> types;
+  // Other libraries give a freed type's handle to the next type, and programs exist that rely on
+  // it.
+  Table<MPI_Datatype, Type, Handles::reused> types;
+  std::map<std::pair<int, std::vector<int>>, MPI_Datatype> fortran_types;  // By recipe.
   Table<MPI_Group, Group> groups;
   Table<MPI_Op, Op> ops;
   Table<MPI_Message, pml::Message*> claims;
@@ -96,6 +99,7 @@ struct State {
   std::shared_ptr<SendBuffer> send_buffer;
 
   std::vector<MPI_Comm_errhandler_function*> errhandlers;  // By handle, from first_handle on.
+  bool self_errhandler_chosen = false;
   std::map<int, std::weak_ptr<const Keyval>> keyvals;
   std::map<int, std::shared_ptr<const Keyval>> unfreed_keyvals;
   std::map<int, int> predefined_attributes;
@@ -116,7 +120,8 @@ struct State {
 
 /// Null if the handle names none.
 Comm* find_comm(MPI_Comm handle);
-/// MPI_COMM_SELF if the handle names none.
+/// If the handle names none, MPI_COMM_SELF. Before MPI 4.0 it was MPI_COMM_WORLD, and so it still
+/// is for a program that has not set MPI_COMM_SELF's handler.
 Comm& comm_for_errors(MPI_Comm handle);
 
 // Each of these throws if the handle is not valid.

@@ -28,34 +28,31 @@ struct HandleBits {
                                     (marked ? mark : 0) + (id.generation & generation));
   }
 
-  /// The item in use that the handle names, or null.
-  template <class Item>
-  [[gnu::always_inline]] static Item* find(const Pool<Item>& pool, const void* handle,
-                                           bool marked = false) {
-    Item* item =
-        pool.at(static_cast<std::uint32_t>((number_of(handle) - first_handle) >> index_shift));
-    return item != nullptr && encode<const void*>(item->id(), marked) == handle ? item : nullptr;
+  static std::uint32_t index_in(const void* handle) {
+    return static_cast<std::uint32_t>((number_of(handle) - first_handle) >> index_shift);
   }
 };
 
+enum class Handles { fresh, reused };
+
 /// Objects never move.
-template <class Handle, class Object>
+template <class Handle, class Object, Handles handles = Handles::fresh>
 class Table {
  public:
   Handle add(Object object) {
     Slot& slot = slots_.take();
     slot.object.emplace(std::move(object));
-    return HandleBits::encode<Handle>(slot.id());
+    return handle_of(slot);
   }
 
   [[nodiscard]] Object* find(Handle handle) const {
-    Slot* slot = HandleBits::find(slots_, handle);
-    return slot != nullptr ? &*slot->object : nullptr;
+    Slot* slot = slots_.at(HandleBits::index_in(handle));
+    return slot != nullptr && handle_of(*slot) == handle ? &*slot->object : nullptr;
   }
 
   /// Removes the object of a valid handle.
   Object take(Handle handle) {
-    Slot& slot = *HandleBits::find(slots_, handle);
+    Slot& slot = *slots_.at(HandleBits::index_in(handle));
     Object object = std::move(*slot.object);
     slot.object.reset();
     slots_.give_back(slot);
@@ -70,6 +67,12 @@ class Table {
   struct Slot : Pooled {
     std::optional<Object> object;
   };
+
+  static Handle handle_of(const Slot& slot) {
+    return HandleBits::encode<Handle>(handles == Handles::fresh ? slot.id()
+                                                                : PoolId{slot.id().index});
+  }
+
   Pool<Slot> slots_;
 };
 

@@ -14,7 +14,7 @@ void commit(Call& /*call*/, Out<MPI_Datatype> handle) { object_of(*handle).commi
 
 void free_type(Call& call, Out<MPI_Datatype> handle) {
   Type& type = object_of(*handle);
-  if (!type.recipe) refuse(MPI_ERR_TYPE, "{} is predefined, and cannot be freed", type.name);
+  if (is_predefined(type.recipe)) refuse(MPI_ERR_TYPE, "a predefined datatype cannot be freed");
   delete_attributes(call, type);
   state->types.take(std::exchange(*handle, MPI_DATATYPE_NULL));
 }
@@ -86,10 +86,10 @@ void get_contents_large(Call& /*call*/, In<Type> type, MPI_Count most_integers,
   std::ranges::copy(recipe.integers, room_for(recipe.integers, integers, most_integers));
   std::ranges::copy(recipe.addresses, room_for(recipe.addresses, addresses, most_addresses));
   std::ranges::copy(recipe.large_counts, room_for(recipe.large_counts, counts, most_counts));
-  std::ranges::transform(recipe.types, room_for(recipe.types, types, most_types),
-                         [](const auto& part) {
-                           return part.recipe ? add_type(part.datatype, part.recipe) : part.handle;
-                         });
+  std::ranges::transform(
+      recipe.types, room_for(recipe.types, types, most_types), [](const auto& part) {
+        return is_predefined(part.recipe) ? part.handle : add_type(part.datatype, part.recipe);
+      });
 }
 
 void get_contents(Call& call, In<Type> type, int most_integers, int most_addresses, int most_types,

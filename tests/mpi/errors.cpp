@@ -4,6 +4,14 @@
 
 #include "scenario.hpp"
 
+SCENARIO(errors_of_no_communicator_go_to_the_world_until_self_has_a_handler) {
+  MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN);
+  EXPECT(MPI_Type_commit(nullptr) == MPI_ERR_ARG);
+  const ErrorsReturn returning;
+  MPI_Comm_set_errhandler(world, MPI_ERRORS_ARE_FATAL);
+  EXPECT(MPI_Type_commit(nullptr) == MPI_ERR_ARG);
+}
+
 SCENARIO(bad_arguments_get_their_class) {
   const ErrorsReturn returning;
   int value = 0;

@@ -122,7 +122,11 @@ SCENARIO(requests_complete_in_the_order_of_arrival) {
   for (std::size_t tag = 0; tag < 4; ++tag) {
     MPI_Irecv(&in[tag], 1, MPI_INT, 0, static_cast<int>(tag), MPI_COMM_SELF, &requests[tag]);
   }
-  const auto arrive = [](int tag) { MPI_Ssend(&tag, 1, MPI_INT, 0, tag, MPI_COMM_SELF); };
+  const auto arrive = [&](int tag) {
+    MPI_Send(&tag, 1, MPI_INT, 0, tag, MPI_COMM_SELF);
+    for (int done = 0; done == 0;)
+      MPI_Request_get_status(requests[static_cast<std::size_t>(tag)], &done, MPI_STATUS_IGNORE);
+  };
   int index = 0, flag = 1, count = 0;
   MPI_Testany(4, requests.data(), &index, &flag, MPI_STATUS_IGNORE);
   EXPECT(flag == 0 && index == MPI_UNDEFINED);

@@ -92,6 +92,19 @@ SCENARIO(a_struct_of_absolute_addresses_packs_and_decodes) {
   MPI_Type_free(&type);
 }
 
+SCENARIO(old_names_and_fortran_kinds_give_types) {
+  MPI_Datatype type, again;
+  MPI_Aint upper = 0, extent = 0;
+  MPI_Type_create_f90_real(7, MPI_UNDEFINED, &type);
+  MPI_Type_create_f90_real(7, MPI_UNDEFINED, &again);
+  EXPECT(type == again);
+  MPI_Type_hvector(2, 1, -16, again, &type);
+  MPI_Type_ub(type, &upper);
+  MPI_Type_extent(type, &extent);
+  EXPECT(upper == 8 && extent == 24);
+  MPI_Type_free(&type);
+}
+
 SCENARIO(groups_keep_the_order_that_the_standard_says) {
   MPI_Group all, some, rest, result;
   int ranges[][3] = {{3, 0, -2}}, relation = 0;
@@ -183,6 +196,7 @@ SCENARIO(a_grid_knows_its_neighbours) {
   };
   EXPECT(dims_for(72, {0, 0}) == Ints{9, 8} && dims_for(6, {0, 3, 0}) == Ints{2, 3, 1});
   EXPECT(dims_for(1, {0, 0}) == Ints{1, 1} && dims_for(INT32_MAX, {0, 0}) == Ints{INT32_MAX, 1});
+  EXPECT(dims_for(5040, {0, 0, 0}) == Ints{21, 16, 15});
   EXPECT(dims_for(2095133040, {0, 0, 0}) == Ints{1292, 1287, 1260});
 
   const int lengths[] = {2, 2}, periods[] = {0, 1}, second_only[] = {0, 1};

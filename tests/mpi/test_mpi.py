@@ -51,7 +51,7 @@ def test_several_threads_at_once(build: Build, transport: str) -> None:
         ("fatal_rank", r"rank \d on .*MPI_Send: the destination is 9, but the ranks are 0 to 1"),
         ("fatal_tag", "MPI_Ssend: the tag is -5"),
         ("fatal_buffer", "MPI_Recv: the buffer is a null pointer, and the count is 4"),
-        ("fatal_truncation", r"MPI_Sendrecv: .*\b12 B.*\b4 B"),
+        ("fatal_truncation", r"MPI_Sendrecv: .*has 12 bytes, .* only 4\."),
         ("fatal_window", "MPI_Win_create: mprt does not support"),
         ("fatal_abort", "MPI_Abort with 256"),
         ("before_init", "MPI_Comm_rank: called before MPI_Init"),

@@ -90,6 +90,9 @@ MPRT_MPI(Type_commit, MPI_Datatype* datatype);
 MPRT_MPI(Type_free, MPI_Datatype* datatype);
 MPRT_MPI(Type_dup, MPI_Datatype oldtype, MPI_Datatype* newtype);
 MPRT_MPI(Type_match_size, int typeclass, int size, MPI_Datatype* datatype);
+MPRT_MPI(Type_create_f90_integer, int r, MPI_Datatype* newtype);
+MPRT_MPI(Type_create_f90_real, int p, int r, MPI_Datatype* newtype);
+MPRT_MPI(Type_create_f90_complex, int p, int r, MPI_Datatype* newtype);
 MPRT_MPI(Type_get_value_index, MPI_Datatype value_type, MPI_Datatype index_type,
          MPI_Datatype* pair_type);
 MPRT_MPI(Type_size_x, MPI_Datatype datatype, MPI_Count* size);
