@@ -61,8 +61,10 @@ class Pool {
     return item != nullptr && item->id() == id ? item : nullptr;
   }
 
+  [[nodiscard]] std::size_t capacity() const { return blocks_.size() * block_size; }
+
   void for_each_in_use(auto&& visit) const {
-    for (std::uint32_t index = 0; index < blocks_.size() * block_size; ++index) {
+    for (std::uint32_t index = 0; index < capacity(); ++index) {
       if (Item* item = at(index)) visit(*item);
     }
   }
@@ -71,7 +73,7 @@ class Pool {
   static constexpr std::uint32_t block_size = 64;
 
   [[gnu::noinline]] void grow() {
-    const auto first = static_cast<std::uint32_t>(blocks_.size() * block_size);
+    const auto first = static_cast<std::uint32_t>(capacity());
     const auto& block = blocks_.emplace_back(std::make_unique<Item[]>(block_size));
     for (std::uint32_t i = block_size; i-- > 0;) {
       Pooled& item = block[i];

@@ -10,6 +10,7 @@
 namespace mprt::pml {
 
 class Pml;
+struct Transfer;
 
 /// A header and its payload, of which the lane has not taken all.
 struct Outgoing : Pooled, Link<> {
@@ -26,7 +27,7 @@ struct Traffic {
   std::uint64_t received = 0;
 };
 
-class Peer final : public btl::Inbox, public Link<> {
+class Peer final : public btl::Inbox, public Link<>, public Link<Transfer> {
  public:
   Peer(Pml& pml, Rank rank, btl::Endpoint& endpoint, std::uint64_t allowance);
 
@@ -106,6 +107,7 @@ class Peer final : public btl::Inbox, public Link<> {
 
   std::uint64_t eager_limit_ = 0;
   Traffic tally_;  // With credit_ taken from `sent` and owed_ added to `received`: the traffic.
+  List<Transfer> stalled_;  // They found the BTL busy.
   Detour detour_{*this};
   Rank rank_;
   btl::Endpoint* attached_ = nullptr;

@@ -56,7 +56,7 @@ void Rendezvous::move(Transfer& transfer) {
   retire(transfer);
   while (transfer.in_flight < depth && transfer.posted < transfer.exposed) {
     const Post post = post_piece(transfer);
-    if (post == Post::busy) return stalled_.push_back(transfer);
+    if (post == Post::busy) return stall(transfer);
     if (post == Post::refused) {
       if (transfer.in_flight == 0) copy_from(transfer, transfer.moved);
       return;
@@ -132,15 +132,25 @@ void Piece::complete() {
   rendezvous->move(*transfer);
 }
 
+void Rendezvous::stall(Transfer& transfer) {
+  Peer& peer = *transfer.peer;
+  peer.stalled_.push_back(transfer);
+  if (!Stalled::holds(peer)) stalled_.push_back(peer);
+}
+
+// A lane that is busy for one transfer is busy for all, so the rest of its transfers are not tried.
 bool Rendezvous::retry() {
-  List<Transfer> turn;
-  while (!stalled_.empty()) turn.push_back(stalled_.pop_front());
   bool happened = false;
-  while (!turn.empty()) {
-    Transfer& transfer = turn.front();
-    const std::uint64_t posted = transfer.posted;
-    move(transfer);
-    happened |= !List<Transfer>::holds(transfer) || transfer.posted != posted;
+  for (Peer& peer : stalled_) {
+    while (!peer.stalled_.empty()) {
+      Transfer& transfer = peer.stalled_.front();
+      const std::uint64_t posted = transfer.posted;
+      move(transfer);
+      const bool busy = List<Transfer>::holds(transfer);
+      happened |= !busy || transfer.posted != posted;
+      if (busy) break;
+    }
+    if (peer.stalled_.empty()) Stalled::remove(peer);
   }
   return happened;
 }

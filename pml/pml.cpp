@@ -82,13 +82,17 @@ void Pml::decline_offers() {
 }
 
 bool Pml::quiet() const {
-  bool quiet = backlogged_.empty() && finished_.empty();
-  if (!quiet) return false;
-  for_each_request([&](const Request& request) {
-    quiet &= request.done() ||
-             (request.role != Request::Role::send && request.state == Request::State::unmatched);
-  });
-  return quiet;
+  if (!backlogged_.empty() || !finished_.empty()) return false;
+  // It is asked after every poll, so it goes on from where it stopped.
+  for (std::size_t left = requests_.capacity(); left > 0; --left) {
+    const Request* request = requests_.at(unquiet_);
+    if (request != nullptr && !request->done() &&
+        (request->role == Request::Role::send || request->state == Request::State::moving)) {
+      return false;
+    }
+    if (++unquiet_ == requests_.capacity()) unquiet_ = 0;
+  }
+  return true;
 }
 
 }  // namespace mprt::pml

@@ -88,7 +88,7 @@ class Pml {
   [[nodiscard]] const List<Message>& unexpected() const { return matcher_.messages(); }
   [[nodiscard]] const List<Message>& declined() const { return declined_; }
   /// The payload of the unexpected messages.
-  [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }
+  [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_ + fetched_bytes_; }
   [[nodiscard]] bool closed() const { return closed_; }
   [[nodiscard]] Traffic traffic() const;
   /// Whether something will happen here even if no further header arrives.
@@ -100,9 +100,10 @@ class Pml {
   friend Peer;
   friend Rendezvous;
 
-  struct Releaser final : Waiter {
-    explicit Releaser(Pml& owner) : pml(owner) {}
-    void finished(Request& request) override { pml.release(request); }
+  template <void (Pml::*action)(Request&)>
+  struct Calling final : Waiter {
+    explicit Calling(Pml& owner) : pml(owner) {}
+    void finished(Request& request) override { (pml.*action)(request); }
     Pml& pml;
   };
 
@@ -125,6 +126,7 @@ class Pml {
 
   // send.cpp
   Request& start_send(Peer& to, Envelope envelope, const Buffer& buffer);
+  void collect_credit(const Peer& from, std::uint64_t wanted);
   Request* send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mode mode);
   Request& queue_eager(Peer& to, Envelope envelope, const Buffer& buffer, std::uint64_t taken);
 
@@ -134,6 +136,10 @@ class Pml {
   Message& keep(Peer& from, Envelope envelope, std::uint64_t size, Request* claim);
   void hand_over(Message& message, Request& claim);
   void consume(Message& message, Request& receive);
+  void copy_out(Message& message, Request& receive);
+  void allocate_payload(Message& message);
+  void fetch(Message& message, const wire::Offer& offer);
+  void fetched(Request& request);
   void raise_allowance(Peer& peer);
 
   Router& router_;
@@ -148,11 +154,14 @@ class Pml {
   Pool<Outgoing> outgoing_;
   Pool<Message> messages_;
   std::pmr::unsynchronized_pool_resource payloads_;
-  std::uint64_t held_bytes_ = 0;
+  std::uint64_t fetched_bytes_ = 0;
+  std::uint64_t held_bytes_ = 0;  // Of eager messages, as is the next.
   std::uint64_t held_messages_ = 0;
   Monitor* monitor_ = nullptr;
   std::uint64_t spare_allowance_;
-  Releaser releaser_{*this};
+  Calling<&Pml::release> releaser_{*this};
+  Calling<&Pml::fetched> fetcher_{*this};
+  mutable std::uint32_t unquiet_ = 0;  // The index of the request that quiet() last stopped at.
   bool closed_ = false;
   List<Message> declined_;
 };

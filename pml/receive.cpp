@@ -30,9 +30,7 @@ void Pml::eager_arrived(Peer& from, Envelope envelope, std::uint64_t size, Reque
     return from.expect({.buffer = receive->buffer, .end = size, .request = receive});
   }
   Message& message = keep(from, envelope, size, receive);
-  message.payload = size <= message.small.size()
-                        ? message.small.data()
-                        : static_cast<std::byte*>(payloads_.allocate(size));
+  allocate_payload(message);
   held_bytes_ += size;
   ++held_messages_;
   from.expect({.buffer = {message.payload, size}, .end = size, .message = &message});
@@ -49,6 +47,39 @@ void Pml::offer_arrived(Peer& from, const wire::Offer& offer) {
   Message& message = keep(from, offer.envelope, offer.size, receive);
   message.payload = nullptr;
   std::ranges::copy(bytes_of(offer), message.small.begin());
+  if (offer.starved != 0 && offer.size <= wire::Eager::max_size &&
+      offer.size + Message::overhead <= spare_allowance_) {
+    fetch(message, offer);
+  }
+}
+
+void Pml::allocate_payload(Message& message) {
+  message.payload = message.size <= message.small.size()
+                        ? message.small.data()
+                        : static_cast<std::byte*>(payloads_.allocate(message.size));
+}
+
+// Many programs count on small sends being buffered. So one that found no credit need not wait for
+// its receive, while there is room to spare.
+void Pml::fetch(Message& message, const wire::Offer& offer) {
+  spare_allowance_ -= message.size + Message::overhead;
+  fetched_bytes_ += message.size;
+  allocate_payload(message);
+  Request& request = start(Request::Role::receive, {message.payload, message.size});
+  request.waiter = &fetcher_;
+  request.owner = &message;
+  message.fetched = true;
+  message.fetch = &request;
+  message.taker = nullptr;
+  match(request, message.envelope, message.size);
+  rendezvous_.accept(*message.peer, request, offer);
+}
+
+void Pml::fetched(Request& request) {
+  Message& message = *static_cast<Message*>(request.owner);
+  release(request);
+  message.fetch = nullptr;
+  if (message.taker != nullptr) copy_out(message, *message.taker);
 }
 
 Message& Pml::keep(Peer& from, Envelope envelope, std::uint64_t size, Request* claim) {
@@ -56,6 +87,8 @@ Message& Pml::keep(Peer& from, Envelope envelope, std::uint64_t size, Request* c
   message.envelope = envelope;
   message.size = size;
   message.peer = &from;
+  message.fetched = false;
+  message.fetch = nullptr;
   if (monitor_ != nullptr) monitor_->arrived(from.rank_, envelope, size, &message);
   if (claim != nullptr) {
     hand_over(message, *claim);
@@ -77,9 +110,16 @@ void Pml::consume(Message& message, Request& receive) {
   match(receive, message.envelope, message.size);
   if (message.payload == nullptr) {
     rendezvous_.accept(from, receive, load<wire::Offer>(message.small.data()));
-    return messages_.give_back(message);
+    messages_.give_back(message);
+  } else if (message.fetch != nullptr) {
+    message.taker = &receive;
+  } else {
+    copy_out(message, receive);
   }
+}
 
+void Pml::copy_out(Message& message, Request& receive) {
+  Peer& from = *message.peer;
   // The rest of a message that is still arriving goes straight to the receive.
   const bool arriving = from.arrival_.message == &message;
   const std::uint64_t arrived = arriving ? from.arrival_.offset : message.size;
@@ -93,9 +133,14 @@ void Pml::consume(Message& message, Request& receive) {
   }
 
   if (message.payload != message.small.data()) payloads_.deallocate(message.payload, message.size);
-  held_bytes_ -= message.size;
-  --held_messages_;
-  from.repay(message.size);
+  if (message.fetched) {
+    fetched_bytes_ -= message.size;
+    spare_allowance_ += message.size + Message::overhead;
+  } else {
+    held_bytes_ -= message.size;
+    --held_messages_;
+    from.repay(message.size);
+  }
   messages_.give_back(message);
 }
 
@@ -129,9 +174,11 @@ void Pml::cancel(Request& request) {
   finish(request, Request::State::cancelled);
 }
 
+// An allowance is never taken back, so a quarter of the limit is kept for fetching.
 void Pml::raise_allowance(Peer& peer) {
-  if (peer.allowance_ < ample_allowance) {
-    const std::uint64_t more = std::min(std::max(peer.allowance_, 16 * KiB), spare_allowance_);
+  const std::uint64_t more = std::max(peer.allowance_, 16 * KiB);
+  if (peer.allowance_ < std::max(ample_allowance, 2 * peer.eager_limit_) &&
+      spare_allowance_ >= more + settings_.unexpected_limit / 4) {
     spare_allowance_ -= more;
     peer.allowance_ += more;
     peer.owed_ += more;

@@ -93,6 +93,7 @@ class Rendezvous {
 
  private:
   friend Piece;
+  using Stalled = List<Peer, Transfer>;
 
   Transfer& begin(Peer& peer, Request& request, wire::Method method, std::uint64_t size);
   Transfer& find(Peer& from, PoolId id);
@@ -108,12 +109,13 @@ class Rendezvous {
   void expose(Transfer& transfer);
   void move(Transfer& transfer);
   btl::Post post_piece(Transfer& transfer);
+  void stall(Transfer& transfer);
   void retire(Transfer& transfer);
 
   Pml& pml_;
   Pool<Transfer> transfers_;
   Pool<Piece> pieces_;
-  List<Transfer> stalled_;
+  Stalled stalled_;  // The peers that have stalled transfers.
 };
 
 }  // namespace mprt::pml

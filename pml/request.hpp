@@ -36,7 +36,10 @@ struct Message : Pooled, Link<> {
   Peer* peer = nullptr;
   std::byte* payload = nullptr;                      // Null for an offer.
   std::array<std::byte, sizeof(wire::Offer)> small;  // A small payload, or the offer.
-  std::array<Index<Message>::Entry, 4> entries;      // One for each way of using wildcards.
+  bool fetched = false;      // An offer whose payload this rank asked for ahead of a receive.
+  Request* fetch = nullptr;  // Until that has arrived.
+  Request* taker = nullptr;  // A receive that has matched meanwhile.
+  std::array<Index<Message>::Entry, 4> entries;  // One for each way of using wildcards.
 };
 
 struct Request : Pooled, Link<> {
@@ -54,7 +57,7 @@ struct Request : Pooled, Link<> {
   Buffer buffer;           // Of a claim: empty.
   std::uint64_t size = 0;  // Of the matched message, which may be more than the buffer holds.
   Waiter* waiter = nullptr;
-  void* owner = nullptr;  // Free for the layer above; never read or reset here.
+  void* owner = nullptr;  // Free for whoever started it; never reset.
 
   Index<Request>::Entry entry;
   std::uint64_t stamp = 0;     // The order of posting.

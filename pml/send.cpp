@@ -1,6 +1,7 @@
 // Sends that the lane does not take at once, and the backlog in which they wait.
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "pml/pml.hpp"
 
 namespace mprt::pml {
@@ -13,12 +14,24 @@ Request& Pml::start_send(Peer& to, Envelope envelope, const Buffer& buffer) {
   return request;
 }
 
+// A rank that only sends never polls, and would not see the credit that has come back. It may lie
+// behind other messages, and a BTL need not look at every lane in every poll.
+void Pml::collect_credit(const Peer& from, std::uint64_t wanted) try {
+  constexpr int most_polls = 10'000;
+  constexpr int empty_polls = 8;
+  for (int polls = 0, empty = 0; from.credit_ < wanted && polls < most_polls && empty < empty_polls;
+       ++polls) {
+    empty = router_.poll() ? 0 : empty + 1;
+  }
+} catch (const Error& error) {
+  throw Error(ErrorCode::transport, error.what());  // Not this send's fault, and not survivable.
+}
+
 Request* Pml::send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mode mode) {
   const bool small = buffer.size <= to.eager_limit_;
   const bool eager = small && mode == Mode::standard;
   const std::uint64_t cost = buffer.size + Message::overhead;
-  // A rank that only sends never polls, and would not see the credit that has come back.
-  if (eager && cost > to.credit_) router_.poll();
+  if (eager) collect_credit(to, cost);
 
   const bool at_once = eager && cost <= to.credit_;
   if (monitor_ != nullptr) monitor_->sending(to.rank_, envelope, buffer.size, at_once);
@@ -29,7 +42,8 @@ Request* Pml::send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mod
     return &request;
   }
   Request& request = start_send(to, envelope, buffer);
-  rendezvous_.offer(to, request, {.wants_rdma = !small && buffer.contiguous(), .starved = eager});
+  const bool wants_rdma = buffer.contiguous() && (!small || buffer.size > 32 * KiB);
+  rendezvous_.offer(to, request, {.wants_rdma = wants_rdma, .starved = eager});
   return &request;
 }
 

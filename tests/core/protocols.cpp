@@ -78,6 +78,25 @@ TEST(Credit, ComesBackSoThatSendsStayEager) {
   }
 }
 
+TEST(Credit, ASendWithoutItIsStillBufferedWhileThereIsRoomToSpare) {
+  HostileNetwork network(20, 1, {}, {.unexpected_limit = 40'000});
+  const Blob out = patterned(100);
+  int buffered = 0;
+  for (; buffered < 1000; ++buffered) {
+    const pml::Request* send = network.pml(0).isend(second, 0, 0, Buffer::of(out));
+    network.settle();
+    if (send != nullptr && !send->done()) break;
+  }
+  // Its own share is 1000 bytes, and half of the limit is spare. A message takes 420.
+  EXPECT_EQ(buffered, 1000 / 420 + 20'000 / 420);
+  for (int message = 0; message <= buffered; ++message) {
+    Blob in(100);
+    const pml::Request& receive = network.pml(1).irecv(from_first, Buffer::of(in));
+    network.settle();
+    ASSERT_TRUE(receive.done() && in == out);
+  }
+}
+
 TEST(Closing, DeclinesAnOfferOnlyOnceBothRanksHaveClosed) {
   for (const int first_to_close : {0, 1}) {
     HostileNetwork network(2, 1, {}, {});

@@ -92,6 +92,11 @@ def test_a_flood_is_bounded_and_can_be_received_last_first(
 
 
 @both_transports
+def test_small_sends_stay_buffered_however_many_there_are(build: Build, route: str) -> None:
+    play(build, 2, "buffered", env=ROUTES[route])
+
+
+@both_transports
 def test_order_holds_across_protocols_wildcards_and_16_bit_counts(build: Build, route: str) -> None:
     play(build, 3, "order", 70_000, env=ROUTES[route])
 

@@ -103,6 +103,21 @@ const Scenario flood("flood", [](Scene& scene) {
   check(usage().ru_maxrss - before < 64 * 1024);
 });
 
+// Counts on buffering, while the credit that comes back lies behind a message that is not wanted.
+const Scenario buffered("buffered", [](Scene& scene) {
+  const Comm& world = scene.world;
+  if (scene.rank() == 1) world.send(-1, 0, Tag{0});
+  for (int i = 0; i < 100'000; ++i) {
+    if (scene.rank() == 0) {
+      world.send(i, 1, Tag{1});
+      world.send(-i, 1, Tag{2});
+    } else {
+      check(world.recv<int>(0, Tag{2}).value == -i && world.recv<int>(0, Tag{1}).value == i);
+    }
+  }
+  if (scene.rank() == 0) check(world.recv<int>(1, Tag{0}).value == -1);
+});
+
 // order COUNT: every rank sends to rank 0 by every protocol, and rank 0 takes them by wildcards.
 const Scenario order("order", [](Scene& scene) {
   const std::size_t count = scene.sizes().at(0);
