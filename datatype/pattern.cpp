@@ -67,6 +67,7 @@ struct Mover {
     const std::uint64_t block = pattern.block;
     if (block == 8) return strided<8>(memory, stride, packed, count);
     if (block == 4) return strided<4>(memory, stride, packed, count);
+    if (block == 1) return strided<1>(memory, stride, packed, count);
     if (block == 16) return strided<16>(memory, stride, packed, count);
     for (; count > 0; --count, memory = displaced(memory, stride)) {
       packed = solid(memory, packed, block);

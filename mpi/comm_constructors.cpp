@@ -120,6 +120,31 @@ void create_inter(Call& call, In<Comm> comm, int leader, MPI_Comm bridge_handle,
   *result = derive(*comm, runtime::create_inter(call, local, leader, bridge, remote_leader, tag));
 }
 
+int tag_of(Out<const char> text) {
+  return static_cast<int>(std::hash<std::string_view>()(&*text) & INT_MAX);
+}
+
+/// Every group is a part of the world, so that can be the parent.
+void from_group(Call& call, In<Group> group, const char* tag, MPI_Info info, MPI_Errhandler handler,
+                Result result) {
+  info_of(info);
+  check_errhandler(handler);
+  create_group(call, MPI_COMM_WORLD, group, tag_of(tag), result);
+  if (*result != MPI_COMM_NULL) object_of(*result).errhandler = handler;
+}
+
+void from_groups(Call& call, In<Group> group, int leader, In<Group> remote, int remote_leader,
+                 const char* tag, MPI_Info info, MPI_Errhandler handler, Result result) {
+  *result = MPI_COMM_NULL;
+  if (group->empty() || remote->empty()) return;
+  check_rank("remote leader", remote_leader, remote->size());
+  const Rank other = (*remote)[static_cast<std::size_t>(remote_leader)];
+  MPI_Comm local = MPI_COMM_NULL;
+  from_group(call, group, tag, info, handler, &local);
+  create_inter(call, local, leader, MPI_COMM_WORLD, mprt::number_of(other), tag_of(tag), result);
+  state->comms.take(local);
+}
+
 void merge(Call& call, In<Comm> comm, int high, Result result) {
   *result = derive(*comm, runtime::merge(call, inter(*comm), high != 0));
 }
@@ -141,6 +166,8 @@ MPRT_BIND(Comm_split_type, 5, split_by_type)
 MPRT_BIND(Comm_create, 3, create)
 MPRT_BIND(Comm_create_group, 4, create_group)
 MPRT_BIND(Intercomm_create, 6, create_inter)
+MPRT_BIND(Comm_create_from_group, 5, from_group)
+MPRT_BIND(Intercomm_create_from_groups, 8, from_groups)
 MPRT_BIND(Intercomm_merge, 3, merge)
 
 }  // namespace mprt::mpi

@@ -68,7 +68,7 @@ void free_errhandler(Out<MPI_Errhandler> handler) {
 }
 
 void set_errhandler(Call& /*call*/, In<Comm> comm, MPI_Errhandler handler) {
-  function_of(handler);
+  check_errhandler(handler);
   comm->errhandler = handler;
   if (&*comm == &state->self) state->self_errhandler_chosen = true;
 }
@@ -87,6 +87,8 @@ void call_errhandler(Call& call, In<Comm> comm, int code) {
 void refuse_with(int code, fmt::string_view format, fmt::format_args arguments) {
   throw Failure(code, fmt::vformat(format, arguments));
 }
+
+void check_errhandler(MPI_Errhandler handler) { function_of(handler); }
 
 Failure current_failure() {
   try {

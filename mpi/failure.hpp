@@ -31,6 +31,9 @@ inline bool is_fatal(MPI_Errhandler handler) {
   return handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT;
 }
 
+/// Throws unless the handle is valid.
+void check_errhandler(MPI_Errhandler handler);
+
 /// These two are for a catch block. The first converts the exception that was caught.
 Failure current_failure();
 /// The second gives it to the handler of comm_for_errors(), and returns its code.

@@ -105,11 +105,15 @@ template <Mode mode>
 
 // A persistent request outlives the handles of its datatype and its communicator.
 
+std::shared_ptr<const Layout> layout_of(const Buffer& buffer) {
+  return buffer.contiguous() ? nullptr : buffer.layout->shared_from_this();
+}
+
 template <Mode mode>
 void send_init(Call& call, const void* address, MPI_Count count, MPI_Datatype type, int destination,
                int tag, In<Comm> comm, Out<MPI_Request> request) {
   const Outgoing message(address, count, type, destination, tag, *comm->communicator);
-  *request = add_persistent(call, [message, layout = object_of(type).datatype,
+  *request = add_persistent(call, [message, layout = layout_of(message.buffer),
                                    kept = Comm{comm->communicator, comm->handle}](Call& starting) {
     const Comm* live = mode == Mode::buffered ? find_comm(kept.handle) : nullptr;
     return handle_of(message.start<mode>(starting, live != nullptr ? *live : kept));
@@ -120,7 +124,7 @@ void recv_init(Call& call, void* address, MPI_Count count, MPI_Datatype type, in
                In<Comm> comm, Out<MPI_Request> request) {
   const Incoming message(address, count, type, source, tag, *comm->communicator);
   *request =
-      add_persistent(call, [message, layout = object_of(type).datatype,
+      add_persistent(call, [message, layout = layout_of(message.buffer),
                             kept = comm->communicator](Call&) { return message.start(*kept); });
 }
 

@@ -84,6 +84,7 @@ const Datatype& committed(MPI_Datatype handle) {
 
 Buffer buffer_of_any(const void* address, MPI_Count count, MPI_Datatype handle) {
   const std::uint64_t items = checked_count(count);
+  if (count == 0 && handle == MPI_DATATYPE_NULL) return {};
   const Datatype& type = committed(handle);
   MPI_Count size = 0;
   if (__builtin_mul_overflow(count, type.size(), &size)) {

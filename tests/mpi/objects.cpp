@@ -124,7 +124,11 @@ SCENARIO(groups_keep_the_order_that_the_standard_says) {
   if (rank % 2 == 1) {
     MPI_Comm_create_group(world, some, 9, &comm);
     EXPECT(members_of(comm) == Ints{3, 1});
+    std::swap(some, rest);
   }
+  MPI_Intercomm_create_from_groups(rest, 1, some, 1, "halves", MPI_INFO_NULL, MPI_ERRORS_RETURN,
+                                   &comm);
+  EXPECT(members_of(comm, MPI_Comm_remote_group) == world_ranks(some));
 }
 
 SCENARIO(an_intercommunicator_carries_messages_and_merges) {

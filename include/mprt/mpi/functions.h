@@ -159,6 +159,11 @@ MPRT_MPI(Comm_remote_size, MPI_Comm comm, int* size);
 MPRT_MPI(Comm_remote_group, MPI_Comm comm, MPI_Group* group);
 MPRT_MPI(Intercomm_create, MPI_Comm local_comm, int local_leader, MPI_Comm peer_comm,
          int remote_leader, int tag, MPI_Comm* newintercomm);
+MPRT_MPI(Comm_create_from_group, MPI_Group group, const char* stringtag, MPI_Info info,
+         MPI_Errhandler errhandler, MPI_Comm* newcomm);
+MPRT_MPI(Intercomm_create_from_groups, MPI_Group local_group, int local_leader,
+         MPI_Group remote_group, int remote_leader, const char* stringtag, MPI_Info info,
+         MPI_Errhandler errhandler, MPI_Comm* newintercomm);
 MPRT_MPI(Intercomm_merge, MPI_Comm intercomm, int high, MPI_Comm* newintracomm);
 
 /* Names and attributes */
