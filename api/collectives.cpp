@@ -61,6 +61,13 @@ class Plan {
     }
   }
 
+  void run(Call& call, Communicator& communicator) const {
+    if (kind_ != Kind::barrier && kind_ != Kind::allreduce)
+      return runtime::run(call, communicator, *this);
+    const coll::Kind kind = kind_ == Kind::barrier ? coll::Kind::barrier : coll::Kind::allreduce;
+    runtime::run(call, communicator, coll::ReductionToAll{kind, in_.get(), out_.get(), &reducer_});
+  }
+
   coll::Task operator()(coll::Operation& operation) const {
     const Buffer& in = in_.get();
     const Buffer& out = out_.get();
@@ -177,7 +184,7 @@ Comm split_by(const char* name, const Comm& comm, std::optional<int> color, int 
 void Comm::run(const Collective& collective, Site site) const {
   enter(name_of(collective.kind, true), site, [&](Call& call) {
     Communicator& communicator = Access::communicator(*this);
-    runtime::run(call, communicator, Plan(communicator, collective));
+    Plan(communicator, collective).run(call, communicator);
   });
 }
 

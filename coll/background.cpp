@@ -39,7 +39,7 @@ void Background::start() {
 
 void Background::launch() {
   const bool once = use_ == Use::once;
-  task_ = plan_(operation_.emplace(*team_, sequence_, once ? 0 : tag::persistent));
+  task_ = plan_(operation_.emplace(*team_, sequence_, once ? 0 : tag::apart));
   (once ? team_->running_ : team_->persisting_).push_back(*this);
   watch();
 }

@@ -54,6 +54,18 @@ Task scan(Operation& operation, const Buffer& in, const Buffer& out, const Reduc
 /// Leaves rank 0's output alone.
 Task exscan(Operation& operation, const Buffer& in, const Buffer& out, const Reducer& reducer);
 
+/// An allreduce or a barrier as a plan, of a type that runtime::run() knows.
+struct ReductionToAll {
+  Task operator()(Operation& operation) const {
+    return kind == Kind::barrier ? barrier(operation) : allreduce(operation, in, out, *reducer);
+  }
+
+  Kind kind = Kind::barrier;
+  Buffer in{};
+  Buffer out{};
+  const Reducer* reducer = &no_reducer;
+};
+
 struct Neighbourhood {
   std::span<const int> sources;  // Either may hold `nobody`.
   std::span<const int> destinations;

@@ -2,24 +2,10 @@
 
 #include <vector>
 
+#include "coll/doubling.hpp"
+
 namespace mprt::coll {
 namespace {
-
-/// The order of every reduction. The first ranks are combined in pairs, until a power of two of
-/// leaves remains; then the leaves are combined as a balanced binary tree. For six ranks:
-///   ((0 1) (2 3)) (4 5)
-struct Pairing {
-  explicit Pairing(int ranks)
-      : leaves(static_cast<int>(std::bit_floor(static_cast<unsigned>(ranks)))),
-        pairs(ranks - leaves) {}
-
-  [[nodiscard]] int leaf_of(int rank) const { return rank < 2 * pairs ? rank / 2 : rank - pairs; }
-  /// A leaf's lower rank, which acts for it.
-  [[nodiscard]] int first(int leaf) const { return leaf + std::min(leaf, pairs); }
-
-  int leaves;
-  int pairs;
-};
 
 /// Every member's operand, gathered on one rank. Each has a slot, which partial results overwrite.
 struct Gathered {
@@ -30,7 +16,7 @@ struct Gathered {
 
   /// Combines the leaves from `leaf` on, into `out` unless that is null. Gives the result's place.
   const std::byte* fold(int leaf, int leaves, std::byte* out) const {
-    const Pairing pairing(circle.size());
+    const Pairing pairing = Pairing::of(circle.size());
     const int low = pairing.first(leaf);
     const int high = pairing.first(leaf + leaves) - 1;
     if (low == high) return operand(low);
@@ -41,7 +27,7 @@ struct Gathered {
     reducer(left, right, out, slots.first.size);
     return out;
   }
-  void fold_into(std::byte* out) const { fold(0, Pairing(circle.size()).leaves, out); }
+  void fold_into(std::byte* out) const { fold(0, Pairing::of(circle.size()).leaves, out); }
 
   [[nodiscard]] const std::byte* operand(int member) const {
     return member == circle.rank() ? own : slots[member].base;
@@ -70,7 +56,7 @@ Task reduce_at_hub(Circle circle, Operands operands, int root) {
 /// Up the tree of the Pairing. A subtree's result is held by the root if that is in it, and
 /// otherwise by its first rank.
 Task reduce_up_the_tree(Circle circle, Operands operands, int root) {
-  const Pairing pairing(circle.size());
+  const Pairing pairing = Pairing::of(circle.size());
   const auto holder = [root](int begin, int end) {
     return begin <= root && root < end ? root : begin;
   };
@@ -100,24 +86,12 @@ Task reduce_up_the_tree(Circle circle, Operands operands, int root) {
   co_await circle.all();
 }
 
-/// Recursive doubling among the leaves: those that differ in one bit swap and both combine.
-Task swap_wholes(Circle circle, const std::byte* in, std::byte* out, std::uint64_t size,
-                 const Reducer& reducer, int bit) {
-  const Pairing pairing(circle.size());
-  const int leaf = pairing.leaf_of(circle.rank());
-  // The first message leaves before anything else is done.
-  circle.send(pairing.first(leaf ^ bit), in, size);
-  const Scratch theirs(circle.memory(), size);
-  while (true) {
-    circle.receive(pairing.first(leaf ^ bit), theirs.whole());
+Task swap_wholes(Circle circle, Doubling steps) {
+  const Scratch theirs(circle.memory(), steps.size);
+  do {
+    steps.swap(theirs.data());
     co_await circle.all();
-    const bool left = (leaf & bit) == 0;
-    reducer(left ? in : theirs.data(), left ? theirs.data() : in, out, size);
-    bit *= 2;
-    if (bit == pairing.leaves) break;
-    in = out;
-    circle.send(pairing.first(leaf ^ bit), in, size);
-  }
+  } while (steps.combine(theirs.data()));
 }
 
 Task butterfly(Circle circle, const Operands& operands, int bit);
@@ -125,7 +99,7 @@ Task butterfly(Circle circle, const Operands& operands, int bit);
 /// Rabenseifner's step: two leaves each take half of the data through the remaining steps, and then
 /// swap results. The nearest ranks meet first, while there is most to swap.
 Task swap_halves(Circle circle, Operands operands, int bit) {
-  const Pairing pairing(circle.size());
+  const Pairing pairing = Pairing::of(circle.size());
   const int leaf = pairing.leaf_of(circle.rank());
   const int partner = pairing.first(leaf ^ bit);
   const bool left = (leaf & bit) == 0;
@@ -151,7 +125,9 @@ Task swap_halves(Circle circle, Operands operands, int bit) {
 
 Task butterfly(Circle circle, const Operands& operands, int bit) {
   if (operands.size >= circle.tuning().large) return swap_halves(circle, operands, bit);
-  return swap_wholes(circle, operands.in, operands.out, operands.size, operands.reducer, bit);
+  const Pairing pairing = Pairing::of(circle.size());
+  return swap_wholes(circle, {circle, pairing, pairing.leaf_of(circle.rank()), bit, operands.in,
+                              operands.out, operands.size, operands.reducer});
 }
 
 /// A rank that is half of a leaf: the lower acts for both.
@@ -305,7 +281,7 @@ Task allreduce_in(Circle circle, Operands operands) {
   } else if (goes_in_pieces(circle, operands.size)) {
     return reduce_in_even_pieces(circle, operands, everybody);
   }
-  if (circle.rank() < 2 * Pairing(circle.size()).pairs)
+  if (circle.rank() < 2 * Pairing::of(circle.size()).pairs)
     return butterfly_in_a_pair(circle, operands);
   return butterfly(circle, operands, 1);
 }

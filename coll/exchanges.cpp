@@ -215,7 +215,7 @@ Task alltoall_in_place(Operation& operation, const Blocks& blocks) {
 
 Task exchange_with_neighbours(Operation& operation, Kind kind, const Neighbourhood& neighbours,
                               const Blocks& out, const Blocks& in) {
-  return exchange_along_edges(operation.begin(kind, no_root, out.first.size), neighbours, out, in);
+  return exchange_along_edges(operation.begin(kind), neighbours, out, in);
 }
 
 }  // namespace mprt::coll

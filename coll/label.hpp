@@ -54,8 +54,9 @@ std::string describe(const Label& label);
 namespace tag {
 
 inline constexpr std::uint32_t sequences = 1U << 14U;
-/// Persistent collectives are numbered apart, since ranks may start them in any order.
-inline constexpr std::uint32_t persistent = 1U << 14U;
+/// Outside the communicator's sequence: persistent, which ranks may start in any order, or among
+/// only some of the ranks.
+inline constexpr std::uint32_t apart = 1U << 14U;
 /// Between the groups of an intercommunicator, whose ranks are numbered alike.
 inline constexpr std::uint32_t across = 1U << 15U;
 

@@ -81,7 +81,7 @@ void Operation::throw_mismatch() const {
        format_size(mismatch_.expected));
 }
 
-void Task::promise_type::unhandled_exception() const {
+void Operation::end_job() const {
   std::string cause = "the reduction function threw an exception.";
   try {
     throw;
@@ -90,7 +90,7 @@ void Task::promise_type::unhandled_exception() const {
   } catch (...) {
     // The text above is all that is known.
   }
-  operation_.team().commons().abort("a collective cannot go on: " + cause);
+  team_.commons_.abort("a collective cannot go on: " + cause);
   std::terminate();
 }
 

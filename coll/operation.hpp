@@ -37,10 +37,13 @@ class Operation {
 
   /// Null once the algorithm has ended.
   [[nodiscard]] pml::Request* awaited() const { return collected_ < goal_ ? oldest_ : nullptr; }
+  /// Releases the awaited requests that are done. False if the algorithm cannot go on, now or ever.
+  bool collect();
   void advance() {
     if (collect()) suspended_.resume();
   }
-  /// Throws if the algorithm ended early, because ranks disagreed on a size.
+  /// Whether the algorithm ends early, because ranks disagreed on a size. If so, check() throws.
+  [[nodiscard]] bool failed() const { return failed_; }
   void check() const {
     if (failed_) [[unlikely]] {
       throw_mismatch();
@@ -48,6 +51,9 @@ class Operation {
   }
   /// Gives up the messages of an algorithm that will not be advanced again.
   void abandon();
+  /// For an exception that has left the algorithm. Other ranks wait for this one, and messages are
+  /// on their way into its scratch memory, so nothing can go on.
+  [[noreturn, gnu::cold]] void end_job() const;
 
  private:
   friend Circle;
@@ -63,8 +69,6 @@ class Operation {
                const Layout* layout);
   void copy(const Buffer& from, const Buffer& to);
   void track(pml::Request& request);
-  /// Releases the requests up to the goal. False if the algorithm cannot go on, now or ever.
-  bool collect();
   [[gnu::cold]] void note(const Mismatch& mismatch);
   [[noreturn, gnu::cold]] void throw_mismatch() const;
 
@@ -148,7 +152,9 @@ inline Circle Operation::begin(Kind kind, int root, std::uint64_t bytes, std::ui
   if (!team_.surveyed_) [[unlikely]] {
     team_.survey();
   }
-  team_.history_[team_.begun_++ % Team::remembered] = {sequence_, kind, reducer, root, bytes};
+  if (tag_ != tag::apart) {
+    team_.history_[team_.begun_++ % Team::remembered] = {sequence_, kind, reducer, root, bytes};
+  }
   // The factors are odd, so a difference in any one term shows unless it is a multiple of 1024.
   const std::uint32_t hash = static_cast<std::uint32_t>(root) + 37U * reducer + 613U * variant;
   tag_ |= tag::make(sequence_ % tag::sequences, kind, hash);
@@ -188,9 +194,7 @@ class [[nodiscard]] Task {
     static std::suspend_never initial_suspend() { return {}; }
     static Return final_suspend() noexcept { return {}; }
     static void return_void() {}
-    /// Other ranks wait for this one, and messages are on their way into its scratch memory. So
-    /// nothing can go on.
-    [[noreturn, gnu::cold]] void unhandled_exception() const;
+    [[noreturn]] void unhandled_exception() const { operation_.end_job(); }
 
    private:
     friend Task;

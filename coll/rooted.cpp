@@ -115,8 +115,9 @@ Route begin_rooted(Operation& operation, Kind kind, const Buffer& mine, const Bl
   const bool binomial = sizes == Sizes::equal && !inter &&
                         operation.everyone().size > operation.tuning().few &&
                         mine.size <= operation.tuning().tiny_block;
+  const std::uint64_t block = root == this_root ? all.first.size : mine.size;
   const Circle circle = operation.begin(kind, label_root(operation, root),
-                                        root == this_root ? all.first.size : mine.size, binomial);
+                                        sizes == Sizes::equal ? block : 0, binomial);
   return {inter ? circle.across() : circle, binomial && !circle.crew().crowded};
 }
 

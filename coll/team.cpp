@@ -49,6 +49,8 @@ void Team::survey() {
   everyone_.one_host = count == 1;
   everyone_.crowded = count == 1 && near.crowded;
   if (count != 1 && count != everyone_.size) hosts_ = std::move(hosts);
+  only_doubles_ = !inter() && !hosts_ && !everyone_.crowded && everyone_.size > 1 &&
+                  std::has_single_bit(static_cast<unsigned>(everyone_.size));
   surveyed_ = true;
 }
 

@@ -85,14 +85,17 @@ class Team {
   [[nodiscard]] Commons& commons() const { return commons_; }
   [[nodiscard]] bool inter() const { return remote_.size != 0; }
 
-  /// The last few collectives that this rank began, oldest first.
+  /// Whether a small allreduce is known to be recursive doubling and nothing else.
+  [[nodiscard]] bool only_doubles() const { return only_doubles_; }
+
+  /// The last few collectives that this rank began, oldest first, but for those numbered apart.
   [[nodiscard]] std::vector<Label> history() const;
 
   /// Whether a blocking collective may begin. Otherwise its tag might be that of a nonblocking one
   /// that has been overtaken by thousands.
-  [[nodiscard]] bool has_room() const {
-    return (running_.empty() && queued_.empty()) || admits(next_sequence_);
-  }
+  [[nodiscard]] bool has_room() const { return idle() || admits(next_sequence_); }
+  /// Whether no nonblocking collective is under way.
+  [[nodiscard]] bool idle() const { return running_.empty() && queued_.empty(); }
 
  private:
   friend class Operation;
@@ -107,6 +110,7 @@ class Team {
   Commons& commons_;
   pml::Context context_;
   bool surveyed_ = false;
+  bool only_doubles_ = false;
   std::uint32_t next_sequence_ = 0;
   std::uint32_t next_persistent_ = 0;
   std::uint64_t begun_ = 0;

@@ -32,7 +32,7 @@ class Planning {
                       const MPI_Datatype* types);
 
   template <class T>
-  std::span<T> array(std::size_t size) {
+  [[gnu::noinline]] std::span<T> array(std::size_t size) {
     const auto values = std::make_shared<std::vector<T>>(size);
     kept.push_back(values);
     return *values;
@@ -55,7 +55,7 @@ struct Forms;
 
 template <auto planner, class Plan, class... Parameters>
 struct Forms<planner, Plan (*)(Planning&, Parameters...)> {
-  static void blocking(Call& call, Parameters... arguments, In<Comm> comm) {
+  [[gnu::flatten]] static void blocking(Call& call, Parameters... arguments, In<Comm> comm) {
     Planning planning(*comm);
     runtime::run(call, planning.communicator, planner(planning, arguments...));
   }

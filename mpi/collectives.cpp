@@ -139,9 +139,7 @@ using Even = Shaped<MPI_Count, MPI_Datatype>;
 using Varying = Shaped<Counts, Counts, MPI_Datatype>;
 using Mixed = Shaped<Counts, Counts, const MPI_Datatype*>;
 
-auto barrier(Planning& /*planning*/) {
-  return [](coll::Operation& operation) { return coll::barrier(operation); };
-}
+coll::ReductionToAll barrier(Planning& /*planning*/) { return {}; }
 
 auto broadcast(Planning& planning, void* address, MPI_Count count, MPI_Datatype type, int root) {
   const Role role(planning, root);
@@ -162,19 +160,23 @@ auto reduce(Planning& planning, const void* from, void* into, MPI_Count count, M
       [=](coll::Operation& operation) { return coll::reduce(operation, in, out, *reducer, root); };
 }
 
-/// Allreduce and the scans.
-template <coll::Kind kind>
-[[gnu::always_inline]] inline auto reduce_on_all(Planning& planning, const void* from, void* into,
-                                                 MPI_Count count, MPI_Datatype type, MPI_Op op) {
-  if constexpr (kind != coll::Kind::allreduce) intra(planning.comm);
-  const bool replaces = in_place(planning, from);
-  const bool gets_nothing = kind == coll::Kind::exscan && planning.communicator.rank() == 0;
-  const Buffer in = planning.buffer(replaces ? into : from, count, type);
+[[gnu::always_inline]] inline coll::ReductionToAll allreduce(Planning& planning, const void* from,
+                                                             void* into, MPI_Count count,
+                                                             MPI_Datatype type, MPI_Op op) {
+  const Buffer out = planning.buffer(into, count, type);
+  const Buffer in = in_place(planning, from) ? out : planning.buffer(from, count, type);
+  return {coll::Kind::allreduce, in, out, &reducer_of(op, type, planning.kept)};
+}
+
+template <bool exclusive>
+auto scan(Planning& planning, const void* from, void* into, MPI_Count count, MPI_Datatype type,
+          MPI_Op op) {
+  const bool gets_nothing = intra(planning.comm).rank() == 0 && exclusive;
+  const Buffer in = planning.buffer(in_place(planning, from) ? into : from, count, type);
   const Buffer out = gets_nothing ? Buffer{} : planning.buffer(into, count, type);
   const coll::Reducer* reducer = &reducer_of(op, type, planning.kept);
   return [=](coll::Operation& operation) {
-    if (kind == coll::Kind::allreduce) return coll::allreduce(operation, in, out, *reducer);
-    return (kind == coll::Kind::scan ? coll::scan : coll::exscan)(operation, in, out, *reducer);
+    return (exclusive ? coll::exscan : coll::scan)(operation, in, out, *reducer);
   };
 }
 
@@ -226,9 +228,9 @@ MPRT_COLLECTIVE(Alltoall, Ialltoall, 7, 8, 9, Even::alltoall)
 MPRT_COLLECTIVE(Alltoallv, Ialltoallv, 9, 10, 11, Varying::alltoall)
 MPRT_COLLECTIVE(Alltoallw, Ialltoallw, 9, 10, 11, Mixed::alltoall)
 MPRT_COLLECTIVE(Reduce, Ireduce, 7, 8, 9, reduce)
-MPRT_COLLECTIVE(Allreduce, Iallreduce, 6, 7, 8, reduce_on_all<coll::Kind::allreduce>)
-MPRT_COLLECTIVE(Scan, Iscan, 6, 7, 8, reduce_on_all<coll::Kind::scan>)
-MPRT_COLLECTIVE(Exscan, Iexscan, 6, 7, 8, reduce_on_all<coll::Kind::exscan>)
+MPRT_COLLECTIVE(Allreduce, Iallreduce, 6, 7, 8, allreduce)
+MPRT_COLLECTIVE(Scan, Iscan, 6, 7, 8, scan<false>)
+MPRT_COLLECTIVE(Exscan, Iexscan, 6, 7, 8, scan<true>)
 MPRT_COLLECTIVE(Reduce_scatter, Ireduce_scatter, 6, 7, 8, reduce_scatter)
 MPRT_COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block, 6, 7, 8, reduce_scatter_block)
 MPRT_COLLECTIVE(Neighbor_allgather, Ineighbor_allgather, 7, 8, 9, Even::neighbor_allgather)

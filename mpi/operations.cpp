@@ -168,13 +168,16 @@ void reduce_local(Call& call, const void* in, void* inout, MPI_Count count, MPI_
 
 }  // namespace
 
-const coll::Reducer& reducer_of(MPI_Op op, MPI_Datatype datatype, Kept& kept) {
+const coll::Reducer& find_reducer(MPI_Op op, MPI_Datatype datatype, Kept& kept) {
   const Predefined* known = predefined(op);
   if (known == nullptr) return user_reducer(op, datatype, kept);
   // Beyond the standard, a derived type will do if all of its elements are alike.
   const Datatype& type = committed(datatype);
   const std::optional<Element> element = type.element();
   const coll::Reducer* reducer = element ? coll::builtin_reducer(known->which, *element) : nullptr;
+  if (State::predefined_index(datatype) < State::predefined_range) {
+    state->last_reduction = {op, datatype, reducer};
+  }
   if (reducer != nullptr) return *reducer;
   if (type.size() != 0) refuse_pairing(*known, datatype);
   return coll::no_reducer;

@@ -6,6 +6,7 @@
 #include <map>
 #include <thread>
 
+#include "coll/reducer.hpp"
 #include "datatype/datatype.hpp"
 #include "mpi/failure.hpp"
 #include "mpi/table.hpp"
@@ -93,6 +94,12 @@ struct State {
   std::map<std::pair<int, std::vector<int>>, MPI_Datatype> fortran_types;  // By recipe.
   Table<MPI_Group, Group> groups;
   Table<MPI_Op, Op> ops;
+  /// The last predefined operation on a predefined type, which the next is likely to be too.
+  struct Reduction {
+    MPI_Op op;
+    MPI_Datatype datatype;
+    const coll::Reducer* reducer;
+  } last_reduction{};
   Table<MPI_Message, pml::Message*> claims;
   Table<MPI_Request, std::unique_ptr<Operation>> operations;
   std::vector<std::unique_ptr<Operation>> orphans;  // Freed before they were done.

@@ -45,7 +45,7 @@ Roll call_roll(Call& call, Communicator& parent, Kind kind, int color = 0, int k
 /// For a collective among only some ranks, which the user's tag stands in the sequence for.
 void run_tagged(Call& call, Communicator& parent, Kind kind, int tag, auto&& algorithm) {
   const auto number = static_cast<std::uint32_t>(tag);
-  Operation operation(parent.team(), number);
+  Operation operation(parent.team(), number, coll::tag::apart);
   run(call, operation, [&](Operation& /*operation*/) {
     return algorithm(operation.begin(kind, coll::no_root, 0, number / coll::tag::sequences));
   });

@@ -48,9 +48,15 @@ void reduce_values(const Comm& comm) {
         (rank > 0 ? std::optional(digits_below(rank)) : std::nullopt));
   auto pending = comm.iallreduce(
       rank, [one = std::make_unique<int>(1)](int a, int b) { return a + b + *one; });
+  check(comm.allreduce(rank != 1, std::logical_and{}) == (last == 0));
   Request barrier = comm.ibarrier();
   barrier.wait();
   check(pending.wait().value == triangle(last) + last);
+
+  // One rank's blocking call meets the others' coroutines.
+  check((rank == 0
+             ? comm.allreduce(digit(rank), append)
+             : comm.iallreduce(digit(rank), append).wait().value) == digits_below(comm.size()));
 }
 
 void reduce_arrays(const Comm& comm, int count) {
@@ -321,6 +327,7 @@ const Scenario neighbours("neighbours", [](Scene& scene) {
 });
 
 const Scenario throwing("throwing", [](Scene& scene) {
+  scene.world.barrier();
   (void)scene.world.allreduce(1, [](int, int) -> int { throw std::runtime_error("no sum today"); });
 });
 

@@ -26,21 +26,29 @@ def test_every_collective_over_verbs(build: Build, guest: Guest) -> None:
 
 
 @pytest.mark.parametrize(
-    ("order", "groups"), [("slot", ["012", "345", "6"]), ("node", ["035", "146", "2"])]
+    ("hosts", "order", "groups"),
+    [
+        ("a:3,b:3,c", "slot", ["012", "345", "6"]),
+        ("a:3,b:3,c", "node", ["035", "146", "2"]),
+        ("a,b,c,d", "slot", ["0", "1", "2", "3"]),  # Not crowded, however few the cores.
+    ],
 )
-def test_several_hosts(build: Build, tmp_path: Path, order: str, groups: list[str]) -> None:
+def test_several_hosts(
+    build: Build, tmp_path: Path, hosts: str, order: str, groups: list[str]
+) -> None:
     shell = tmp_path / "shell"
     shell.write_text('#!/bin/sh\nshift\nexec "$@"\n')
     shell.chmod(0o755)
-    job = [build.mprun, "--remote-shell", shell, "--hosts", "a:3,b:3,c", "--map-by", order]
+    job = [build.mprun, "--remote-shell", shell, "--hosts", hosts, "--map-by", order]
     job += ["--bind-to", "none", build.path(SCENARIOS)]
     env = {"MPRT_TCP_INTERFACE": "lo"}
     assert sorted(set(succeeds(run([*job, "neighbours"], env)).split())) == groups
     assert succeeds(run([*job, "everything", *SIZES], env)) == ""
 
 
-def test_an_exception_from_a_reduction_ends_the_job(build: Build) -> None:
-    result = build.job(3, SCENARIOS, "throwing")
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_an_exception_from_a_reduction_ends_the_job(build: Build, ranks: int) -> None:
+    result = build.job(ranks, SCENARIOS, "throwing")
     assert result.returncode == 1
     assert "a collective cannot go on: no sum today" in result.stderr
 
