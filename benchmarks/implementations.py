@@ -31,8 +31,8 @@ class Implementation:
     launchers: dict[str, Words]  # By transport.
     is_peer: bool = False
 
-    def build(self, folder: Path) -> None:
-        command = [*self.compiler, "-O2", "-w", str(SOURCE), "-o", str(folder / self.key)]
+    def build(self, folder: Path, source: Path = SOURCE) -> None:
+        command = [*self.compiler, "-O2", "-w", str(source), "-o", str(folder / self.key)]
         subprocess.run([*command, *self.libraries], check=True)
 
 

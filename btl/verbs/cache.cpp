@@ -40,6 +40,7 @@ Cache::Cache(std::vector<Rail*> rails, std::uint64_t capacity,
 
 const std::string& Cache::obstacle() {
   if (obstacle_) return *obstacle_;
+  if (rails_.empty()) return obstacle_.emplace("no RDMA port is in use.");
   if (capacity_ == 0) return obstacle_.emplace("MPRT_VERBS_CACHE_SIZE is 0.");
   if (!survives_fork_) {
     return obstacle_.emplace("this kernel does not keep registered pages in place across a fork.");
@@ -192,6 +193,10 @@ bool Cache::evict() {
   ++totals_.evictions;
   drop(shelf.idle.front());
   return true;
+}
+
+void Cache::evict_all() {
+  while (evict()) continue;
 }
 
 /// A transfer that still uses it may finish; nobody else will find it.

@@ -33,6 +33,7 @@ class Cache {
                         Access access);
   void release(Registration& registration);
 
+  void evict_all();
   void keep(MutableBytes memory);
   void forget(MutableBytes memory);
 

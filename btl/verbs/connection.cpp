@@ -204,6 +204,9 @@ std::string Connection::describe(Ticket ticket) const {
 }
 
 void Connection::fail_to_post(const ibv_send_wr& request, int result) const {
+  // The lane has a gap now. Even if the program goes on, nothing more may arrive.
+  ibv_qp_attr broken{.qp_state = IBV_QPS_ERR};
+  ibv_modify_qp(queue_pair_.get(), &broken, IBV_QP_STATE);
   const bool rdma = request.opcode != IBV_WR_SEND && request.num_sge != 0;
   const std::string what = rdma ? "an RDMA transfer of " + format_size(request.sg_list->length)
                                 : describe({request.wr_id});

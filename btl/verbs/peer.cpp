@@ -15,6 +15,12 @@ bool is_open(const Connection* connection) { return connection->open_qp_number !
 
 }  // namespace
 
+void Commons::catch_up() {
+  List<Peer> waiting;
+  while (!behind.empty()) waiting.push_back(behind.pop_front());
+  while (!waiting.empty()) waiting.pop_front().catch_up();
+}
+
 /// Limits are the least over all pairs of ports, so that both ends have the same from the start.
 void Peer::add(Connection& connection) {
   const auto farther = [&](const Connection* other) {

@@ -18,6 +18,9 @@ struct Commons {
   std::chrono::seconds patience;
   /// Peers with a greeting or credits to send, for which there was no room.
   List<Peer> behind;
+
+  /// To be called when there may be room again.
+  void catch_up();
 };
 
 class Peer final : public Endpoint, public Link<> {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "btl/verbs/cache.hpp"
 
 namespace mprt::btl::verbs {
 namespace {
@@ -190,6 +191,7 @@ void Switchboard::declined(Connection& connection, Kind answer) {
 void Switchboard::retry(Connection& connection) { begin_attempt(connection, State::waiting); }
 
 void Switchboard::setback(Connection& connection, const std::string& cause) {
+  commons_.cache.evict_all();  // A queue pair needs locked memory too.
   // A rank that was away finds a heap of requests that have expired. They count as one.
   Opening& opening = connection.opening;
   if (std::exchange(opening.last_setback_tick, opening.ticks) != opening.ticks) ++opening.setbacks;
@@ -252,6 +254,7 @@ void Switchboard::tick() {
     for (Connection* connection : peer->connections()) tick(*connection);
     settle(*peer);
   }
+  commons_.catch_up();  // Abandoned attempts have given their slots back.
 }
 
 void Switchboard::tick(Connection& connection) {

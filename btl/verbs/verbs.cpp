@@ -127,23 +127,16 @@ class Verbs final : public Btl {
     if (connection.qp_number() != completion.qp_num) return;  // Of an abandoned attempt.
     connection.complete(ticket);
     if (ticket.work() == Work::greeting) switchboard_.greeting_acknowledged(connection);
-
-    // Room only ever comes from a completion.
-    List<Peer> behind;
-    while (!commons_.behind.empty()) behind.push_back(commons_.behind.pop_front());
-    while (!behind.empty()) behind.pop_front().catch_up();
+    commons_.catch_up();
   }
 
   [[gnu::cold]] void take_failure(Rail& rail, const ibv_wc& completion) {
     const Ticket ticket{completion.wr_id};
-    const bool receive = ticket.work() == Work::receive;
-    if (receive && rail.shares_receives()) rail.repost(completion.wr_id);
+    if (ticket.work() == Work::receive && rail.shares_receives()) rail.repost(completion.wr_id);
     Connection* connection = find(rail, completion.qp_num);
     if (connection == nullptr) return;
-    // A flushed receive is only the echo of a failure, or on iWARP of a peer that has left.
-    if (receive && completion.status == IBV_WC_WR_FLUSH_ERR) {
-      return switchboard_.hung_up(*connection);
-    }
+    // A flushed request is only the echo of a failure, or on iWARP of a peer that has left.
+    if (completion.status == IBV_WC_WR_FLUSH_ERR) return switchboard_.hung_up(*connection);
     const bool silent = completion.status == IBV_WC_RETRY_EXC_ERR;
     switchboard_.lose(*connection, fmt::format("{} failed: {}{}", connection->describe(ticket),
                                                ibv_wc_status_str(completion.status),

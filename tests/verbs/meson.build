@@ -10,3 +10,6 @@ strict_verbs = shared_library('strict_verbs', 'strict_calls.cpp', 'strict_queues
 # A GoogleTest binary too, but one that needs a device: test_btl.py runs its cases in the guest.
 executable('in_guest', 'cache.cpp', 'lanes.cpp', 'world.cpp', link_with: strict_verbs,
   dependencies: [verbs_btl, gtest], override_options: quickly)
+
+executable('scenarios', 'scenarios.cpp', '../core/scenario.cpp',
+  dependencies: [mprt, base, sees['tests']], override_options: quickly)

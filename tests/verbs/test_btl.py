@@ -1,5 +1,7 @@
 """The verbs BTL by itself under the strict layer: each case of `in_guest`, as a test of its own."""
 
+import re
+
 import pytest
 from support.build import Build, cases_of
 from support.guest import Guest
@@ -8,12 +10,15 @@ pytestmark = pytest.mark.guest
 
 BINARY = "tests/verbs/in_guest"
 SWEEP = "SurviveOrExplainTheFailureOfEachCall"
+# These wait for timeouts, and the two other fabrics already cover both ways of connecting.
+LONG = f"({SWEEP}|WaitLonger|OneWayOnly).*/(roce_direct|iwarp)"
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     cases = cases_of(Build(metafunc.config.getoption("build").resolve()).path(BINARY))
     if "case" in metafunc.fixturenames:
-        metafunc.parametrize("case", cases)
+        marks = {case: [pytest.mark.long] if re.search(LONG, case) else [] for case in cases}
+        metafunc.parametrize("case", [pytest.param(case, marks=marks[case]) for case in cases])
     if "sweep" in metafunc.fixturenames:
         metafunc.parametrize("sweep", [case for case in cases if SWEEP in case])
 
