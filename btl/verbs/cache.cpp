@@ -25,7 +25,7 @@ Cache::Cache(std::vector<Rail*> rails, std::uint64_t capacity,
     : rails_(std::move(rails)),
       poller_(poller),
       capacity_(capacity),
-      survives_fork_(ibv_is_fork_initialized() != IBV_FORK_DISABLED) {
+      survives_fork_(ibv_is_fork_initialized() == IBV_FORK_UNNEEDED) {
   // An eighth of the limit is left to the device's queues and to the program.
   std::uint64_t room = lock_limit.value_or(0) / 8 * 7;
   for (Rail* rail : rails_) {
@@ -83,21 +83,28 @@ Registration* Cache::acquire(MutableBytes buffer, std::uint64_t offset, std::uin
   return found;
 }
 
+/// Null only if no cached registration contains the range, which add() relies on.
 Registration* Cache::find(Range range, Access access) {
   drop_changed();
+  while (Registration* found = containing(range, access)) {
+    if (found->watched.empty()) return found;
+    if (!watch_->undisturbed(found->watched)) {
+      ++totals_.invalidations;
+      drop(*found);
+      continue;
+    }
+    drop_changed();
+    if (containing(range, access) == found) return found;
+  }
+  return nullptr;
+}
+
+Registration* Cache::containing(Range range, Access access) {
   const Index& index = index_of(access);
   const auto after = index.upper_bound(range.begin);
   if (after == index.begin()) return nullptr;
-  Registration& found = *std::prev(after)->second;
-  if (found.end < range.end) return nullptr;
-  if (found.watched.empty()) return &found;
-
-  if (!watch_->undisturbed(found.watched)) {
-    ++totals_.invalidations;
-    drop(found);
-  }
-  drop_changed();
-  return found.cached ? &found : nullptr;
+  Registration* nearest = std::prev(after)->second;
+  return nearest->end >= range.end ? nearest : nullptr;
 }
 
 Registration* Cache::add(Range buffer, Access access) {
@@ -110,6 +117,7 @@ Registration* Cache::add(Range buffer, Access access) {
   std::vector<Range> watched;
   if (!kept) {
     auto pages = obstacle().empty() ? watch_->watch(buffer) : std::nullopt;
+    drop_changed();
     if (!pages) return nullptr;
     watched = std::move(*pages);
   }
@@ -209,19 +217,24 @@ void Cache::drop(Registration& registration) {
   if (registration.users == 0) destroy(registration);
 }
 
-void Cache::drop_overlapping(Range range) {
+void Cache::drop_overlapping(Range range, const Shelf& shelf) {
   for (Index& index : indexes_) {
-    const auto after = index.lower_bound(range.end);
+    auto after = index.lower_bound(range.end);
     while (after != index.begin() && std::prev(after)->second->end > range.begin) {
-      ++totals_.invalidations;
-      drop(*std::prev(after)->second);
+      Registration& overlapping = *std::prev(after)->second;
+      if (&shelf_of(overlapping) == &shelf) {
+        ++totals_.invalidations;
+        drop(overlapping);
+      } else {
+        --after;
+      }
     }
   }
 }
 
 void Cache::drop_changed() {
   if (!watch_) return;
-  for (const Range range : watch_->changes()) drop_overlapping(range);
+  for (const Range range : watch_->changes()) drop_overlapping(range, ordinary_);
 }
 
 void Cache::destroy(Registration& registration) {
@@ -238,7 +251,7 @@ void Cache::keep(MutableBytes memory) {
 
 void Cache::forget(MutableBytes memory) {
   kept_memory_.erase(range_of(memory).begin);
-  drop_overlapping(range_of(memory));
+  drop_overlapping(range_of(memory), kept_);
 }
 
 bool Cache::is_kept(Range range) const {

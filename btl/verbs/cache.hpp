@@ -53,6 +53,7 @@ class Cache {
   };
 
   Registration* find(Range range, Access access);
+  Registration* containing(Range range, Access access);
   Registration* add(Range buffer, Access access);
   Registration* enrol(Range range, Access access);
   bool pin(Registration& registration);
@@ -60,7 +61,7 @@ class Cache {
   [[nodiscard]] bool may_expose(std::uint64_t size, Access access) const;
   bool evict();
   void drop(Registration& registration);
-  void drop_overlapping(Range range);
+  void drop_overlapping(Range range, const Shelf& shelf);
   void drop_changed();
   void destroy(Registration& registration);
   [[nodiscard]] bool is_kept(Range range) const;

@@ -10,12 +10,12 @@ namespace {
 
 constexpr std::uint8_t rnr_delay = 12;  // 0.64 ms.
 
-/// The longest wait for an acknowledgement, 4.096 us * 2^code, with which all tries fit into
+/// The longest wait for an acknowledgement, 4.096 us * 2^code, with which all retries fit into
 /// `patience`. A device may wait up to four times as long as it is told.
 std::uint8_t timeout_code(std::chrono::seconds patience) {
   if (patience.count() == 0) return 20;
   const auto wait_for_all = [](int code) {
-    return std::chrono::nanoseconds(4096LL << code) * 4 * (transport_retries + 1);
+    return std::chrono::nanoseconds(4096LL << code) * 4 * transport_retries;
   };
   std::uint8_t code = 12;
   while (code < 24 && wait_for_all(code + 1) <= patience) ++code;
@@ -93,7 +93,10 @@ std::byte* Connection::begin_packet(std::uint32_t size) {
   if (!has_room(1)) return nullptr;
   if (fits_inline(size)) return express_packet();
   // A peer that does not poll must leave slots for the others.
-  if (rail.free_send_slots.empty() || slot_count_ == rail.send_slot_count() / 2) return nullptr;
+  if (slot_count_ >= rail.free_send_slots.size()) {
+    if (quiet_slots_ != 0) signal_all();
+    return nullptr;
+  }
   return rail.free_send_slots.back()->data;
 }
 
@@ -182,19 +185,22 @@ void Connection::update_quiet_run() {
   quiet_until_ = std::min(last_signalled_ + depth / 4 - 1, completed_ + depth);
 }
 
+/// An empty write is acknowledged like any other, but needs no key, credit or receive buffer.
+void Connection::signal_all() {
+  if (posted_ == last_signalled_ || !has_room(1)) return;
+  ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
+  post(request, Work::flush, 0, true);
+}
+
 bool Connection::drained() {
-  if (posted_ != last_signalled_ && has_room(1)) {
-    // An empty write is acknowledged like any other, but needs no key, credit or receive buffer.
-    ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
-    post(request, Work::flush, 0, true);
-  }
+  signal_all();
   return posted_ == completed_;
 }
 
 std::string Connection::describe(Ticket ticket) const {
   const Work work = ticket.work();
   if (work == Work::receive) return "a receive";
-  if (work == Work::flush) return "the last acknowledgement";
+  if (work == Work::flush) return "a request for acknowledgement";
   if (work == Work::send || work == Work::greeting) {
     return "a send of " + format_size(ticket.packet_size());
   }

@@ -43,6 +43,7 @@ struct Opening {
   std::uint32_t first_packet_number = 0;
   std::chrono::milliseconds silence{};  // Since the peer's host was last heard from.
   int ticks = 0;
+  int ticks_open = 0;
   int setbacks = 0;
   int last_setback_tick = -1;
   bool greeting_due = false;
@@ -123,6 +124,7 @@ class Connection {
   [[nodiscard]] bool has_room(std::uint32_t requests) const;
   [[nodiscard]] bool fits_inline(std::uint32_t size) const;
   void post(ibv_send_wr& request, Work work, std::uint32_t packet_size, bool signalled);
+  void signal_all();
   void retire(std::uint64_t up_to);
   void update_quiet_run();
   [[noreturn, gnu::cold]] void fail_to_post(const ibv_send_wr& request, int result) const;

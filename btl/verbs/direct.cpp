@@ -174,7 +174,8 @@ class Mailbox {
 
 class Direct final : public Handshaker {
  public:
-  Direct(Rail& rail, Poller& poller) : port_(rail.port()), poller_(poller), mailbox_(rail) {
+  Direct(Rail& rail, Poller& poller)
+      : rail_(rail), port_(rail.port()), poller_(poller), mailbox_(rail) {
     RailAddress& address = port_.address;
     address.datagram_qp = mailbox_.number();
     if (address.locator_count != 0) return;
@@ -250,12 +251,14 @@ class Direct final : public Handshaker {
 
   void handle_news() {
     std::vector<Handshake> arrived;
+    std::string failure;
     {
       const std::lock_guard lock(mutex_);
-      if (!failure_.empty()) fail(ErrorCode::transport, "{}: {}.", port_.report.name, failure_);
       listener_.acknowledge();
       arrived.swap(inbox_);
+      failure.swap(failure_);
     }
+    if (!failure.empty()) return rail_.on_fault(failure);
     for (const Handshake& handshake : arrived) {
       Connection* connection = switchboard_->find(handshake, *this);
       if (connection == nullptr || connection->opening.state == State::open) continue;
@@ -323,6 +326,7 @@ class Direct final : public Handshaker {
                           IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
   }
 
+  Rail& rail_;
   Port& port_;
   Poller& poller_;
   Switchboard* switchboard_ = nullptr;

@@ -46,6 +46,7 @@ void Peer::attach() {
 }
 
 void Peer::open_lane() {
+  if (lane_ != nullptr) return;
   lane_ = *std::find_if(connections_.begin(), connections_.end(), is_open);
   prefix_.connection = lane_->remote_index;
   credits_ += window_;

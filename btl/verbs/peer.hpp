@@ -34,7 +34,7 @@ class Peer final : public Endpoint, public Link<> {
 
   /// To be called before the first delivery.
   void attach();
-  /// Begins to send, once every connection is open or has failed, and at least one is open.
+  /// Begins to send on the nearest open connection, unless that has happened.
   void open_lane();
   [[nodiscard]] Connection* lane() const { return lane_; }
 

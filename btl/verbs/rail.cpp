@@ -80,7 +80,9 @@ void Rail::create_queues(std::uint32_t receive_slots, Poller& poller) {
       ibv_ack_cq_events(queue, 1);
       wakeup_requested_ = false;
     } else if (errno != EAGAIN) {
-      require(-1, "read a completion event of " + name());
+      const std::string cause = "its completion events cannot be read: " + errno_text();
+      channel_watch_.reset();
+      on_fault(cause);
     }
   });
 
@@ -158,6 +160,9 @@ OwnedQp Rail::create_queue_pair(std::uint32_t inline_size, bool may_fail) {
                                       .max_inline_data = inline_size},
                               .qp_type = IBV_QPT_RC};
   ibv_qp* created = ibv_create_qp(domain(), &attributes);
+  if (created == nullptr && !may_fail && errno == ENOMEM) {
+    fail(ErrorCode::transport, "no memory for a queue pair. Raise `ulimit -l`");
+  }
   return OwnedQp(may_fail ? created : require(created, "create a queue pair"));
 }
 

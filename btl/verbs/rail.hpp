@@ -69,6 +69,8 @@ class Rail {
   bool link_down = false;
   /// Why the rail has stopped working; empty while it works.
   std::string fault;
+  /// Told when the device stops giving events.
+  std::function<void(const std::string& cause)> on_fault;
 
  private:
   OwnedQp create_queue_pair(std::uint32_t inline_size, bool may_fail = false);

@@ -163,7 +163,10 @@ class Rdmacm final : public Handshaker {
     Probe& probe = calls_[connection].probe;
     if (connection->opening.state == State::open) {
       if (event.id == probe.id.get()) return probe.end();
-      if (event.type == RDMA_CM_EVENT_DISCONNECTED) switchboard_->hung_up(*connection);
+      // A callee that leaves before its kernel has seen the handshake's end sends a rejection.
+      if (event.type == RDMA_CM_EVENT_DISCONNECTED || event.type == RDMA_CM_EVENT_REJECTED) {
+        switchboard_->hung_up(*connection);
+      }
       return;
     }
     switchboard_->attempt(*connection, [&] {
@@ -209,6 +212,7 @@ class Rdmacm final : public Handshaker {
       case RDMA_CM_EVENT_REJECTED:
         if (event.handshake.kind == Kind::none && event.status != consumer_rejection) break;
         return switchboard_->declined(connection, event.handshake.kind);
+      case RDMA_CM_EVENT_ROUTE_ERROR:  // The subnet manager may be busy.
       case RDMA_CM_EVENT_UNREACHABLE:
       case RDMA_CM_EVENT_CONNECT_ERROR:
         if (event.status != -ETIMEDOUT) break;

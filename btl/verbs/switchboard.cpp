@@ -14,6 +14,8 @@ using State = Opening::State;
 /// Time is counted in ticks that were seen, so this rank's own absence is not the peer's silence.
 constexpr std::chrono::milliseconds tick_length = 250ms;
 constexpr int max_setbacks = 3;
+/// A lane waits so long for the other rails, one of which may be nearer. Then they join when ready.
+constexpr int ticks_for_other_rails = 4;
 /// A peer that hangs up has died. Its launcher knows why, and gets this long to say so first.
 constexpr std::chrono::seconds launcher_grace = 3s;
 
@@ -71,6 +73,11 @@ Peer& Switchboard::connect(Rank rank) {
     if (connection->opening.state == State::waiting) dial(*connection);
   }
   return peer;
+}
+
+bool Switchboard::busy() const {
+  return std::any_of(unsettled_.begin(), unsettled_.end(),
+                     [](const Peer* peer) { return peer->lane() == nullptr; });
 }
 
 Peer& Switchboard::peer_for(Rank rank) {
@@ -222,7 +229,7 @@ void Switchboard::settle(Peer& peer) {
     return;
   }
   peer.open_lane();
-  if (!failures.empty()) {
+  if (!failures.empty() && !expect_hangups_) {
     commons_.host.notice(fmt::format("some ranks are not connected over {}.", failures));
   }
 }
@@ -259,6 +266,9 @@ void Switchboard::tick() {
 
 void Switchboard::tick(Connection& connection) {
   Opening& opening = connection.opening;
+  if (opening.state == State::open && ++opening.ticks_open == ticks_for_other_rails) {
+    connection.peer.open_lane();
+  }
   if (is_settled(&connection)) return;
   opening.silence += tick_length;
   if (patience() != 0s && opening.silence > patience()) {

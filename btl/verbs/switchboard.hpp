@@ -73,7 +73,8 @@ class Switchboard {
   [[nodiscard]] const std::vector<std::unique_ptr<Connection>>& connections() const {
     return connections_;
   }
-  [[nodiscard]] bool busy() const { return !unsettled_.empty(); }
+  /// Whether some peer's lane is still opening.
+  [[nodiscard]] bool busy() const;
   void expect_hangups() { expect_hangups_ = true; }
 
   /// A packet has arrived on a connection that is not open. True if it was the peer's greeting;

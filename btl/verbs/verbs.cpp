@@ -15,7 +15,11 @@ class Verbs final : public Btl {
         rails_(choice_.rails()),
         cache_(rails_, settings.cache_size, choice_.lock_limit, host.poller()),
         commons_{host, cache_, settings.timeout, {}},
-        switchboard_(commons_, choice_.stations) {}
+        switchboard_(commons_, choice_.stations) {
+    for (Rail* rail : rails_) {
+      rail->on_fault = [this, rail](const std::string& cause) { break_rail(*rail, cause); };
+    }
+  }
 
   [[nodiscard]] Blob address() const override {
     Blob all;

@@ -45,6 +45,11 @@ MemoryWatch::MemoryWatch()
   if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0) {
     fail(ErrorCode::system, "this kernel's userfaultfd has no write-protect mode.");
   }
+  const Mapping page = map_private(page_size());
+  const auto address = reinterpret_cast<std::uintptr_t>(page.get());
+  if (probe({address, address + page_size()}) != ENOENT) {
+    fail(ErrorCode::system, "this kernel's userfaultfd cannot tell what it watches.");
+  }
   monitor_.start(faults_.get(), [this] {
     read_events();
     return true;
@@ -66,16 +71,40 @@ bool MemoryWatch::enrol(Range mapping) const {
   return ::ioctl(faults_.get(), UFFDIO_REGISTER, &request) == 0;
 }
 
+/// Asks for what only shared memory can do, and so changes nothing. The answer is EINVAL for pages
+/// within one enrolled anonymous mapping, and ENOENT for any that are not enrolled.
+int MemoryWatch::probe(Range pages) const {
+  uffdio_continue request{.range = kernel_range(pages)};
+  return ::ioctl(faults_.get(), UFFDIO_CONTINUE, &request) == 0 ? 0 : errno;
+}
+
 /// Whole mappings are enrolled. A part would split its mapping, which mremap then refuses to move.
+/// Reading the list of mappings costs more than a registration, so it is avoided where it can be.
 std::optional<std::vector<Range>> MemoryWatch::watch(Range range) {
   std::uintptr_t next = range.begin / page_size() * page_size();
   const std::uintptr_t end = round_up(range.end, page_size());
+  // Enrolling again fails if it was another userfaultfd that enrolled them.
+  if (probe({next, end}) == EINVAL && enrol({next, end})) return std::vector{Range{next, end}};
+  if (next >= unwatchable_.begin && next < unwatchable_.end && --doubt_in_ > 0) return std::nullopt;
+
   std::vector<Range> pages;
+  Range gap;
   for_each_anonymous_mapping([&](Range mapping) {
+    gap = {mapping.end <= next ? mapping.end : gap.begin, mapping.begin};
     if (mapping.end <= next) return true;
-    if (mapping.begin > next || !enrol(mapping)) return false;
+    if (mapping.begin > next) {
+      unwatchable_ = gap;
+      doubt_in_ = 32;
+      return false;
+    }
+    // It may have taken the place of watched pages with no event, as shmat does.
+    if (probe(mapping) != EINVAL) {
+      const std::lock_guard lock(mutex_);
+      log(mapping);
+    }
+    if (!enrol(mapping)) return false;
     pages.push_back({next, std::min(mapping.end, end)});
-    next = pages.back().end;
+    next = gap.begin = pages.back().end;
     return next < end;
   });
   if (next < end) return std::nullopt;
@@ -104,17 +133,18 @@ std::span<const Range> MemoryWatch::changes() {
 void MemoryWatch::read_events() {
   const std::lock_guard lock(mutex_);
   for (uffd_msg event{}; ::read(faults_.get(), &event, sizeof event) == sizeof event;) {
-    if (logged_ == 0) monitor_.announce();
     const auto& moved = event.arg.remap;
-    const Range range = event.event == UFFD_EVENT_REMAP
-                            ? Range{moved.from, moved.from + moved.len}
-                            : Range{event.arg.remove.start, event.arg.remove.end};
-    if (logged_ < log_.size()) {
-      log_[logged_++] = range;
-    } else {  // Forgetting too much is safe.
-      log_.back() = {std::min(log_.back().begin, range.begin),
-                     std::max(log_.back().end, range.end)};
-    }
+    log(event.event == UFFD_EVENT_REMAP ? Range{moved.from, moved.from + moved.len}
+                                        : Range{event.arg.remove.start, event.arg.remove.end});
+  }
+}
+
+void MemoryWatch::log(Range range) {
+  if (logged_ == 0) monitor_.announce();
+  if (logged_ < log_.size()) {
+    log_[logged_++] = range;
+  } else {  // Forgetting too much is safe.
+    log_.back() = {std::min(log_.back().begin, range.begin), std::max(log_.back().end, range.end)};
   }
 }
 

@@ -29,7 +29,8 @@ class MemoryWatch {
   ~MemoryWatch();
 
   /// Returns the pages of `range`, split where their mappings meet. Nothing, unless all of them are
-  /// private and anonymous: the pages of a file can be replaced with no event.
+  /// private and anonymous: the pages of a file can be replaced with no event. A mapping that
+  /// was not being watched counts as changed.
   std::optional<std::vector<Range>> watch(Range range);
 
   /// Whether pages that watch() returned, and that were then pinned, can be trusted unless
@@ -46,9 +47,14 @@ class MemoryWatch {
   using Log = std::array<Range, 512>;
 
   [[nodiscard]] bool enrol(Range mapping) const;
+  [[nodiscard]] int probe(Range pages) const;
   void read_events();
+  void log(Range range);
 
   Descriptor faults_;
+  // The last gap between anonymous mappings in which a buffer lay. It is believed a few times.
+  Range unwatchable_;
+  int doubt_in_ = 0;
   std::mutex mutex_;  // Held from reading an event to logging it: its thread is running again.
   Log log_;
   std::size_t logged_ = 0;

@@ -113,14 +113,23 @@ TEST_F(Cache, GivesFreshDataAfterEveryWayOfReplacingPages) {
          EXPECT_EQ(::shmat(segment, at, SHM_REMAP), at);
          ::shmctl(segment, IPC_RMID, nullptr);
        }},
+      {"shmat, and then a mapping that is watched in its turn",
+       [this](std::byte* at) {
+         const int segment = ::shmget(IPC_PRIVATE, size, 0600);
+         ::shmdt(::shmat(segment, at, SHM_REMAP));
+         ::shmctl(segment, IPC_RMID, nullptr);
+         std::memset(map_at(at, size), 1, size);
+         touch({at + size / 2, size});
+       }},
       {"more changes than the log holds",
        [](std::byte* at) {
          for (int i = 0; i < 600; ++i) ::madvise(at + size, 4096, MADV_DONTNEED);
          ::madvise(at + 4096, 4096, MADV_DONTNEED);
        }},
   };
+  std::vector<Mapping> all;  // An address that held shared memory is not cached again at once.
   for (const auto& [name, replace] : ways) {
-    const Mapping memory = map_private(2 * size);
+    const Mapping& memory = all.emplace_back(map_private(2 * size));
     EXPECT_TRUE(coherent(memory.get()));
     const std::uint64_t before = registrations();
     EXPECT_TRUE(coherent(memory.get()));
@@ -141,6 +150,20 @@ TEST_F(Cache, GivesFreshDataAfterTheHeapShrinksAndGrows) {
   ASSERT_EQ(::brk(top), 0);
   ASSERT_EQ(::brk(top + 2 * size), 0);
   EXPECT_TRUE(coherent(top + size));
+}
+
+TEST_F(Cache, GivesFreshDataAfterOneOfTwoOverlappingBuffersIsDoubted) {
+  start();
+  const Mapping memory = map_private(2 * size);
+  const auto pages = [&](std::size_t first, std::size_t end) {
+    return MutableBytes(memory.get() + first * 4096, (end - first) * 4096);
+  };
+  touch(pages(0, 16));
+  touch(pages(8, 32));
+  ASSERT_EQ(::mprotect(pages(24, 25).data(), 4096, PROT_READ), 0);
+  touch(pages(9, 12));
+  ASSERT_EQ(::madvise(pages(14, 16).data(), 2 * 4096, MADV_DONTNEED), 0);
+  EXPECT_TRUE(coherent(memory.get()));
 }
 
 TEST_F(Cache, NeverHoldsThePagesOfAFile) {

@@ -204,6 +204,31 @@ TEST_F(Lane, RegistersTheSameMemoryHoweverManyPeersThereAre) {
   EXPECT_EQ(strict::ledger()["registered bytes"], before);
 }
 
+TEST_F(Lane, GoesOnWhileOtherPeersTakeNothing) {
+  constexpr int ranks = 8;
+  World world(ranks);
+  flood(world, ranks, {0, 1, 2}, 1, 8);
+  world[0].away = world[1].away = true;
+  const Blob bytes = pattern(1000, 0);
+  for (int from = ranks - 1; from > 2; --from) {  // Between them, they fill both receive queues.
+    for (int i = 0; i < 2 * 128; ++i)
+      Sending{world[from].to(i % 2), Bytes(bytes).first(8)}.advance();
+    world.run_for(50ms);
+  }
+  for (int i = 0; i < 2 * 128; ++i) Sending{world[2].to(i % 2), bytes}.advance();
+  EXPECT_EQ(world.send(2, 3, pattern(100'000, 1)), pattern(100'000, 1));
+}
+
+TEST_F(Lane, ReportsAFatalEventOfTheDevice) {
+  strict::rules() = {.failing = "device", .failing_call = 3};  // The first after the greetings.
+  World world(2);
+  EXPECT_THAT(error_of([&] {
+                world.send(0, 1, pattern(8, 0));
+                world.run_until([] { return false; });
+              }),
+              HasSubstr("over rxe0:1: the device reports \"local catastrophic error\""));
+}
+
 TEST_F(Lane, ReportsAPeerThatHangsUpBeforeTheEnd) {
   World world(2);
   world.send(0, 1, pattern(8, 0));
@@ -384,10 +409,18 @@ TEST_F(TwoDevices, GoOnWithoutOneThatWorksOneWayOnly) {
   World world(2, {.timeout = 3s},
               [](int rank, Settings&) { strict::rules().poses["rxe0"] = rank == 1 ? "mute" : ""; });
   EXPECT_TRUE(moves_whole(world, By::put, 2 * MiB));
+  world.run_until([&] { return !world[0].notices.empty() && !world[1].notices.empty(); });
   for (const int rank : {0, 1}) {
     EXPECT_EQ(world[rank].to(1 - rank).describe(), "verbs rxe1:1");
     EXPECT_THAT(world[rank].notices, ElementsAre(HasSubstr("not connected over rxe0:1")));
   }
+}
+
+TEST_F(TwoDevices, WaitForNoRailThatNeverAnswers) {
+  World world(2, {.timeout = 3600s},
+              [](int, Settings&) { strict::rules().poses["rxe0"] = "mute"; });
+  EXPECT_TRUE(moves_whole(world, By::get, 2 * MiB));
+  world.finalize();
 }
 
 }  // namespace

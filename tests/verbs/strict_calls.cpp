@@ -29,9 +29,24 @@ Device* device_of(ibv_context* context) {
   return found == state().devices.end() ? nullptr : &found->second;
 }
 
+/// Gives the kernel's own descriptor back to every context while a queue is created with it.
+class RealEvents {
+ public:
+  RealEvents() { swap(); }
+  ~RealEvents() { swap(); }
+
+ private:
+  static void swap() {
+    for (auto& [context, device] : state().devices) {
+      if (device.real_async_fd >= 0) std::swap(context->async_fd, device.real_async_fd);
+    }
+  }
+};
+
 template <class Function, class... Arguments>
 auto create(const char* verb, Function real, Arguments... arguments) {
   const Entry entry;
+  const RealEvents events;
   auto* object = entry.fails(verb) ? nullptr : real(arguments...);
   if (object != nullptr) entry.count_objects(1);
   return object;

@@ -41,6 +41,9 @@ class Outcome:
     def moved(self, protocol: str) -> int:
         return self.total(f"bytes {'read' if protocol == 'get' else 'written'} on rxe0")
 
+    def moved_on(self, device: str) -> int:
+        return self.total(f"bytes read on {device}") + self.total(f"bytes written on {device}")
+
     def clean(self) -> "Outcome":
         succeeds(self.result)
         assert self.ledgers
@@ -207,7 +210,7 @@ def test_a_broken_device_is_passed_over_for_the_next_with_one_notice(strict: Str
     assert outcome.result.returncode == 0
     notice = "mprt: .*passing over rxe0: cannot open the device: Input/output error.\n"
     assert re.fullmatch(notice, outcome.result.stderr)
-    assert outcome.total("bytes read on rxe1") == MIB
+    assert outcome.moved_on("rxe1") == MIB
 
 
 @pytest.mark.parametrize(
@@ -223,7 +226,7 @@ def test_both_ends_fall_back_to_tcp_when_one_has_a_bad_device(
     notices = outcome.result.stderr.splitlines()
     assert 1 <= len(notices) <= (2 if pose == "mute" else 1)
     assert all("not using verbs" in notice and words in notice for notice in notices)
-    assert outcome.moved("get") == outcome.total("live objects") == 0
+    assert outcome.moved_on("rxe0") == outcome.total("live objects") == 0
 
 
 def test_a_device_that_was_named_must_work(strict: Strict) -> None:
