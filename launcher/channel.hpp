@@ -19,7 +19,11 @@ class Channel {
   Channel(Poller& poller, Descriptor input, Descriptor output, std::string greeting,
           Handlers handlers);
 
-  void send(Message message) { output_.write(encode(std::move(message))); }
+  static Outlet::Data frame(Message message) {
+    return std::make_shared<const std::string>(encode(std::move(message)));
+  }
+  void send(Outlet::Data frame) { output_.write(std::move(frame)); }
+  void send(Message message) { send(frame(std::move(message))); }
   void send_raw(std::string bytes) { output_.write(std::move(bytes)); }
 
   [[nodiscard]] bool flushed() const { return output_.idle(); }

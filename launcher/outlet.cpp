@@ -9,14 +9,14 @@ Outlet::Outlet(Poller& poller, Descriptor descriptor, std::function<void()> drai
   set_nonblocking(descriptor_);
 }
 
-void Outlet::write(std::string data) {
+void Outlet::write(Data data) {
   queue_.push_back(std::move(data));
   if (!watch_) flush();
 }
 
 void Outlet::flush() {
   while (!queue_.empty()) {
-    const std::string_view rest = std::string_view(queue_.front()).substr(written_);
+    const std::string_view rest = std::string_view(*queue_.front()).substr(written_);
     const ssize_t size = ::write(descriptor_.get(), rest.data(), rest.size());
     if (size < 0 && errno == EAGAIN) {
       if (!watch_) watch_ = poller_.watch(descriptor_.get(), EPOLLOUT, [this](auto) { flush(); });
@@ -28,7 +28,7 @@ void Outlet::flush() {
       return watch_.reset();
     }
     written_ += static_cast<std::size_t>(size);
-    if (written_ == queue_.front().size()) {
+    if (written_ == queue_.front()->size()) {
       queue_.pop_front();
       written_ = 0;
     }

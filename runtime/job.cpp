@@ -65,6 +65,17 @@ void refuse_unconnected_copies() {
   }
 }
 
+/// A program that a rank runs inherits its PMIx variables, and must not join in the rank's name.
+bool claim_rank(const char* job_name) {
+  constexpr const char* variable = "MPRUN_JOINED";
+  const std::string prefix = fmt::format("{}:", job_name);
+  const std::string mine = prefix + std::to_string(::getpid());
+  const char* claim = std::getenv(variable);
+  if (claim != nullptr && std::string_view(claim).starts_with(prefix)) return claim == mine;
+  ::setenv(variable, mine.c_str(), 1);
+  return true;
+}
+
 }  // namespace
 
 void print_last_words(const std::string& text) {
@@ -74,8 +85,12 @@ void print_last_words(const std::string& text) {
 }
 
 std::unique_ptr<Job> Job::join() {
-  if (std::getenv("PMIX_NAMESPACE") != nullptr) return join_through_pmix();
-  refuse_unconnected_copies();
+  const char* job_name = std::getenv("PMIX_NAMESPACE");
+  if (job_name == nullptr) {
+    refuse_unconnected_copies();
+  } else if (claim_rank(job_name)) {
+    return join_through_pmix();
+  }
   return std::make_unique<LoneJob>();
 }
 

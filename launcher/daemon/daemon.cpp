@@ -21,6 +21,9 @@ using namespace std::chrono_literals;
 constexpr auto grace = 3s;
 /// How long what the ranks left running may go on writing, as `app | tee log &` does.
 constexpr auto linger = 1s;
+/// PMIx_Finalize gives up on a starved server, which then needs a moment to read that it was
+/// called.
+constexpr auto doubt = 250ms;
 
 Descriptor open_null() {
   return Descriptor(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
@@ -175,10 +178,24 @@ class Daemon {
       for (auto& [rank, process] : ranks_) {
         if (process.pid() != pid) continue;
         process.reaped();
-        --running_;
-        channel_.send(Exited{rank, status, server_->unfinalized(rank)});
+        if (status == 0 && server_->unfinalized(rank)) {
+          if (doubtful_.empty()) doubt_.after(doubt);
+          doubtful_.push_back(rank);
+        } else {
+          report_exit(rank, status);
+        }
       }
     }
+  }
+
+  void report_exit(Rank rank, int wait_status) {
+    --running_;
+    channel_.send(Exited{rank, wait_status, server_->unfinalized(rank)});
+  }
+
+  void end_doubt() {
+    mailbox_.run();
+    for (const Rank rank : std::exchange(doubtful_, {})) report_exit(rank, 0);
   }
 
   void on_signal(int signal) {
@@ -193,7 +210,16 @@ class Daemon {
   }
 
   void on_deadline() {
+    if (done_) return;
     if (!ending_ && !reading_) return deadline_.after(linger);
+    for (const auto& [rank, process] : ranks_) {
+      if (ending_ || !process.output_open()) continue;
+      send_output(
+          {rank, Stream::error,
+           fmt::format("mprun: killing what rank {} left running. Have it wait for its children.\n",
+                       number_of(rank))});
+      break;
+    }
     finish();
   }
 
@@ -231,6 +257,7 @@ class Daemon {
                    [this](int signal) { on_signal(signal); }};
   Timer tick_{poller_, [this] { on_tick(); }};
   Timer deadline_{poller_, [this] { on_deadline(); }};
+  Timer doubt_{poller_, [this] { end_doubt(); }};
   Mailbox mailbox_{poller_};
   Channel channel_{poller_,
                    Descriptor(STDIN_FILENO),
@@ -248,6 +275,7 @@ class Daemon {
   std::deque<Waiting> waiting_;
   std::map<Rank, RankProcess> ranks_;
   std::size_t running_ = 0;
+  std::vector<Rank> doubtful_;  // Have exited with 0, and seem not to have finalized.
   std::optional<Outlet> input_;
   Poller::Watch reading_;
   std::size_t unanswered_ = 0;

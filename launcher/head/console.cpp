@@ -16,6 +16,14 @@ bool same_file(int one, int other) {
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+Lines::Destination destination_of(int descriptor, std::size_t ranks) {
+  using enum Lines::Destination;
+  // A lone rank has no lines of others to mix with, so nothing of it needs holding back either.
+  if (ranks == 1 || ::isatty(descriptor) != 0) return terminal;
+  struct stat status {};
+  return ::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) ? file : pipe;
+}
+
 int write_all(int descriptor, std::string_view data) {
   while (!data.empty()) {
     const ssize_t size = ::write(descriptor, data.data(), data.size());
@@ -64,6 +72,11 @@ void Sink::run() {
     progress_.signal();
   }
 }
+
+Console::File::File(int descriptor, const Wakeup& progress, bool tagged, std::size_t ranks)
+    : sink(descriptor, progress),
+      lines(tagged, destination_of(descriptor, ranks),
+            [this](std::string_view data) { sink.write(data); }) {}
 
 Console::Console(Poller& poller, bool tagged, std::size_t ranks)
     : progress_(poller),

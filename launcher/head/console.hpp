@@ -49,9 +49,7 @@ class Console {
 
  private:
   struct File {
-    File(int descriptor, const Wakeup& progress, bool tagged, std::size_t ranks)
-        : sink(descriptor, progress),
-          lines(tagged, ranks, [this](std::string_view data) { sink.write(data); }) {}
+    File(int descriptor, const Wakeup& progress, bool tagged, std::size_t ranks);
     Sink sink;
     Lines lines;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/launch.hpp"
 #include "base/random.hpp"
@@ -26,6 +27,8 @@ constexpr auto settling = 500ms;
 constexpr auto observers_patience = 5s;
 /// How long an interrupted job's last output may wait for a reader that has stalled.
 constexpr auto reader_patience = 2s;
+/// A signal this soon after another is no second request: timeout(1), for one, sends two.
+constexpr auto signal_echo = 500ms;
 constexpr int timeout_status = 124;
 
 std::vector<int> signals_to_handle() {
@@ -57,12 +60,12 @@ class Head final : public JobControl {
 
     if (!verdict_.all_stopped()) end(1, "a daemon left before its ranks had finished.");
     console_.finish();
-    notify(&Observer::on_finish, verdict_.failure() ? verdict_.failure()->status : 0);
+    notify(&Observer::on_finish, verdict_.status());
     if (!verdict_.failure()) drain_console();  // Which may yet fail.
-    const Verdict::Cause cause = verdict_.failure().value_or(Verdict::Cause{});
-    if (!cause.text.empty()) print(cause.text + "\n");
+
+    if (const std::string text = verdict_.last_words(); !text.empty()) print(text);
     drain_console();
-    ::_exit(cause.status);
+    ::_exit(verdict_.status());
   }
 
   [[nodiscard]] const Plan& plan() const override { return plan_; }
@@ -123,6 +126,7 @@ class Head final : public JobControl {
 
   void step() {
     poller_.dispatch(Poller::forever);
+    mailbox_.run();
     check_console();
     if (verdict_.failure() && verdict_.all_stopped()) end(1, "");
     if (verdict_.failure() && !std::exchange(settling_, true)) settled_.after(settling);
@@ -136,8 +140,8 @@ class Head final : public JobControl {
   }
 
   void drain_console() {
-    const auto deadline = std::chrono::steady_clock::now() + reader_patience;
-    while (console_.backlog() > 0 && !(hurried_ && std::chrono::steady_clock::now() > deadline)) {
+    const auto deadline = Clock::now() + reader_patience;
+    while (console_.backlog() > 0 && !(hurried_ && Clock::now() > deadline)) {
       attempt([&] { step(); });
     }
     check_console();
@@ -180,7 +184,7 @@ class Head final : public JobControl {
       each.fences.pop_front();
       if (each.fences.empty()) --hosts_in_fence_;
     }
-    broadcast(whole);
+    broadcast(std::move(whole));
   }
 
   void on(std::uint32_t host, Joined joined) {
@@ -217,10 +221,7 @@ class Head final : public JobControl {
       case SIGINT:
       case SIGTERM:
       case SIGHUP:
-        if (std::exchange(hurried_, true)) broadcast(End{SIGKILL});
-        end(128 + signal,
-            fmt::format("the job was ended by signal {} ({}).", signal, ::strsignal(signal)),
-            signal);
+        on_interrupt(signal);
         break;
       case SIGQUIT:
       case SIGUSR1:
@@ -233,21 +234,31 @@ class Head final : public JobControl {
         break;
       case SIGCONT:
         broadcast(Signal{SIGCONT});
-        keyboard_.retry();
+
         break;
       default:  // Blocked only so that a read or write fails instead.
         break;
     }
   }
 
+  void on_interrupt(int signal) {
+    hurried_ = true;
+    if (!interrupted_) interrupted_ = Clock::now();
+    if (Clock::now() > *interrupted_ + signal_echo) broadcast(End{SIGKILL});
+    end(128 + signal,
+        fmt::format("the job was ended by signal {} ({}).", signal, ::strsignal(signal)), signal);
+  }
+
   void on_tick() {
     for (auto& [number, host] : hosts_) host.link->tick();
     console_.tick();
-    keyboard_.retry();
+
     if (!verdict_.failure() && !verdict_.all_stopped()) notify(&Observer::on_tick);
   }
 
   void on_timeout() {
+    if (verdict_.all_stopped() && !verdict_.failure()) return;  // Only the reader is slow.
+
     const bool first = !std::exchange(timed_out_, true);
     hurried_ = true;
     timeout_.after(observers_patience);
@@ -267,8 +278,9 @@ class Head final : public JobControl {
     if (found != hosts_.end()) found->second.link->send(std::move(message));
   }
 
-  void broadcast(const Message& message) {
-    for (auto& [number, host] : hosts_) host.link->send(message);
+  void broadcast(Message message) {
+    const Outlet::Data frame = Channel::frame(std::move(message));
+    for (auto& [number, host] : hosts_) host.link->send(frame);
   }
 
   const Options& options_;
@@ -280,11 +292,13 @@ class Head final : public JobControl {
   Timer timeout_{poller_, [this] { on_timeout(); }};
   Timer settled_{poller_, [this] { end(1, ""); }};
   Console console_{poller_, options_.tag_output, plan_.ranks.size()};
-  Keyboard keyboard_{poller_,
+  Mailbox mailbox_{poller_};
+  Keyboard keyboard_{mailbox_,
                      [this](std::string data) { send_to(Rank{0}, Input{std::move(data)}); }};
   Verdict verdict_{plan_};
   std::map<std::uint32_t, HostState> hosts_;
   std::size_t hosts_in_fence_ = 0;
+  std::optional<Clock::time_point> interrupted_;
   bool settling_ = false;
   bool ending_ = false;
   bool timed_out_ = false;

@@ -1,31 +1,47 @@
 #include "launcher/head/keyboard.hpp"
 
-#include <mprt/error.hpp>
+#include <poll.h>
+
+#include <thread>
 
 #include "launcher/process.hpp"
 
 namespace mprt::launcher {
+namespace {
 
-void Keyboard::request() {
-  if (watch_) return;
-  try {
-    watch_ = poller_.watch(STDIN_FILENO, EPOLLIN, [this](std::uint32_t) { read(); });
-  } catch (const Error&) {
-    read();  // epoll refuses the files that never block.
+std::string next_piece() {
+  for (;;) {
+    pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+    ::poll(&input, 1, -1);
+    auto data = read_some(STDIN_FILENO);
+    // With SIGTTIN blocked, a job in the background fails to read its terminal instead of stopping.
+    // Nothing announces its return to the foreground.
+    if (errno == EIO && ::isatty(STDIN_FILENO) != 0) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    } else if (data) {
+      return std::move(*data);
+    }
   }
 }
 
-void Keyboard::retry() {
-  if (std::exchange(in_background_, false)) request();
+}  // namespace
+
+void Keyboard::request() {
+  if (!std::exchange(started_, true)) std::thread([this] { run(); }).detach();
+  const std::lock_guard lock(mutex_);
+  wanted_ = true;
+  requested_.notify_one();
 }
 
-void Keyboard::read() {
-  auto data = read_some(STDIN_FILENO);
-  // With SIGTTIN blocked, reading another job's terminal fails instead of stopping mprun.
-  in_background_ = errno == EIO && ::isatty(STDIN_FILENO) != 0;
-  if (!data) return;
-  watch_.reset();
-  if (!in_background_) send_(std::move(*data));
+void Keyboard::run() {
+  for (bool more = true; more;) {
+    std::unique_lock lock(mutex_);
+    requested_.wait(lock, [&] { return std::exchange(wanted_, false); });
+    lock.unlock();
+    std::string piece = next_piece();
+    more = !piece.empty();
+    mailbox_.post([this, piece = std::move(piece)] { send_(piece); });
+  }
 }
 
 }  // namespace mprt::launcher

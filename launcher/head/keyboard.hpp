@@ -1,30 +1,31 @@
 #pragma once
 
-#include <functional>
+#include <condition_variable>
 #include <string>
 
-#include "base/poller.hpp"
+#include "launcher/events.hpp"
 
 namespace mprt::launcher {
 
-/// mprun's standard input, read a piece at a time as rank 0 takes it.
+/// mprun's standard input, read a piece at a time as rank 0 takes it. Like a Sink it has a thread
+/// that is never joined: a read can block even after poll(), if a pager takes the bytes first.
 class Keyboard {
  public:
-  /// `send` gets each piece, and an empty one at the end.
-  Keyboard(Poller& poller, std::function<void(std::string)> send)
-      : poller_(poller), send_(std::move(send)) {}
+  /// `send` is called from the mailbox with each piece, and with an empty one at the end.
+  Keyboard(Mailbox& mailbox, std::function<void(std::string)> send)
+      : mailbox_(mailbox), send_(std::move(send)) {}
 
   void request();
-  /// To be called now and then: a job in the background gets its terminal back unannounced.
-  void retry();
 
  private:
-  void read();
+  void run();
 
-  Poller& poller_;
+  Mailbox& mailbox_;
   std::function<void(std::string)> send_;
-  Poller::Watch watch_;
-  bool in_background_ = false;
+  bool started_ = false;
+  std::mutex mutex_;
+  std::condition_variable requested_;
+  bool wanted_ = false;
 };
 
 }  // namespace mprt::launcher

@@ -16,15 +16,23 @@ constexpr int most_ticks_held = 3;
 }  // namespace
 
 void Lines::add(Source source, std::string_view data) {
+  const bool was_held = open_ && !sources_[*open_].closed;
   Pending& pending = sources_[source];
   pending.text += data;
   pending.closed = data.empty();
   pending.binary |= data.find('\0') != none;
-  pending.cut_by_buffer = !lone_rank_ && !data.empty() && data.size() % stdio_buffer == 0;
+  pending.cut_by_buffer = cut_by_buffer(source.first, data.size());
   held_ += data.size();
   if (!pending.text.empty()) waiting_.insert(source);
+  if (!was_held) return show({source});  // The others have nothing new to show.
   if (held_ > most_held && open_ != source) interrupt();
   flush();
+}
+
+bool Lines::cut_by_buffer(Rank rank, std::size_t size) const {
+  if (destination_ == Destination::terminal || size < stdio_buffer) return false;
+  const bool may_prompt = destination_ == Destination::pipe && rank == Rank{0};
+  return !may_prompt || size % stdio_buffer == 0;
 }
 
 void Lines::announce(std::string_view text) {
@@ -58,7 +66,10 @@ void Lines::flush() {
     if (open_ && !holder.closed) return;
   }
   ticks_held_ = 0;
-  const std::vector<Source> ready(waiting_.begin(), waiting_.end());
+  show({waiting_.begin(), waiting_.end()});
+}
+
+void Lines::show(const std::vector<Source>& ready) {
   for (const Source& source : ready) emit(source, sources_[source].text.rfind('\n') + 1);
   for (const Source& source : ready) {
     const Pending& pending = sources_[source];

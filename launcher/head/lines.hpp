@@ -18,8 +18,11 @@ class Lines {
  public:
   using Source = std::pair<Rank, Stream>;
 
-  Lines(bool tagged, std::size_t ranks, std::function<void(std::string_view)> write)
-      : tagged_(tagged), lone_rank_(ranks == 1), write_(std::move(write)) {}
+  /// What the output goes to, which decides whether an unfinished line may be a prompt.
+  enum class Destination { terminal, pipe, file };
+
+  Lines(bool tagged, Destination destination, std::function<void(std::string_view)> write)
+      : tagged_(tagged), destination_(destination), write_(std::move(write)) {}
 
   /// No data closes the source.
   void add(Source source, std::string_view data);
@@ -38,12 +41,14 @@ class Lines {
     bool cut_by_buffer = false;  // Its unfinished line was not flushed on purpose.
   };
 
+  [[nodiscard]] bool cut_by_buffer(Rank rank, std::size_t size) const;
   void flush();
+  void show(const std::vector<Source>& ready);
   void emit(Source source, std::size_t size);
   void interrupt();
 
   bool tagged_;
-  bool lone_rank_;
+  Destination destination_;
   std::function<void(std::string_view)> write_;
   std::map<Source, Pending> sources_;
   std::set<Source> waiting_;    // Those with text.

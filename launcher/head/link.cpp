@@ -105,8 +105,8 @@ Link::Link(Poller& poller, const Options& options, Launch launch, Handlers handl
   send(std::move(launch));
 }
 
-void Link::send(Message message) {
-  if (state_ == State::open) channel_->send(std::move(message));
+void Link::send(Outlet::Data frame) {
+  if (state_ == State::open) channel_->send(std::move(frame));
 }
 
 void Link::end(int signal) {

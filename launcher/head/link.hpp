@@ -20,7 +20,8 @@ class Link {
 
   static bool is_local(const Options& options, const std::string& host);
 
-  void send(Message message);
+  void send(Outlet::Data frame);
+  void send(Message message) { send(Channel::frame(std::move(message))); }
   /// Passes on End, or hangs up if the daemon has not answered yet.
   void end(int signal);
   /// A daemon whose head hangs up kills its ranks at once.

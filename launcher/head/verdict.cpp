@@ -14,16 +14,20 @@ void Verdict::record(const Joined& joined) {
 }
 
 void Verdict::record(const Aborted& aborted) {
-  if (!stop(aborted.rank) || failure_) return;
+  if (!stop(aborted.rank) || closed_) return;
+  const std::string text = aborted.text.empty() ? "" : "mprt: " + aborted.text;
+  if (first_abort_.empty()) first_abort_ = text;
+  if (failure_) return;
   blame(aborted.rank, failing_status(aborted.status), "aborted the job.");
-  if (!aborted.text.empty()) failure_->text = "mprt: " + aborted.text;
-  by_abort_ = true;
+  if (!text.empty()) failure_->text = text;
+  may_be_echo_ = aborted.status == 1;
 }
 
 void Verdict::record(const Exited& exited) {
   if (!stop(exited.rank) || closed_) return;
-  // A peer can notice a death, and abort for it, before the dead rank's own daemon has reported.
-  if ((exited.unfinalized || WIFSIGNALED(exited.wait_status)) && std::exchange(by_abort_, false)) {
+
+  if ((exited.unfinalized || WIFSIGNALED(exited.wait_status)) &&
+      std::exchange(may_be_echo_, false)) {
     failure_.reset();
   }
   const auto joins = [&](Rank rank) { return ranks_[index_of(rank)].joins; };
@@ -42,6 +46,12 @@ void Verdict::record(const Exited& exited) {
 void Verdict::close(int status, const std::string& text) {
   if (!failure_) failure_ = {status, text.empty() ? "" : "mprun: " + text};
   closed_ = true;
+}
+
+std::string Verdict::last_words() const {
+  if (!failure_ || failure_->text.empty()) return "";
+  const bool both = !first_abort_.empty() && first_abort_ != failure_->text;
+  return (both ? first_abort_ + "\n" : "") + failure_->text + "\n";
 }
 
 bool Verdict::stop(Rank rank) {

@@ -23,6 +23,9 @@ class Verdict {
   void close(int status, const std::string& text);
 
   [[nodiscard]] const std::optional<Cause>& failure() const { return failure_; }
+  [[nodiscard]] int status() const { return failure_ ? failure_->status : 0; }
+  /// The lines to show at the end.
+  [[nodiscard]] std::string last_words() const;
   /// Whether every rank has exited or aborted.
   [[nodiscard]] bool all_stopped() const { return stopped_ == ranks_.size(); }
 
@@ -42,7 +45,10 @@ class Verdict {
   int most_joins_ = 0;
   std::optional<Rank> absentee_;  // Of those that exited with 0, the one with the fewest joins.
   std::optional<Cause> failure_;
-  bool by_abort_ = false;
+  std::string first_abort_;  // Its text, which the rank has not printed itself.
+  // The failure is an abort with the runtime's own status, which may be for the death of a peer
+  // whose daemon has yet to report it.
+  bool may_be_echo_ = false;
   bool closed_ = false;
 };
 

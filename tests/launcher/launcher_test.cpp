@@ -192,7 +192,8 @@ TEST(Messages, DamagedFramesAreRefusedOrCanBeFollowed) {
 }
 
 struct Merged {
-  explicit Merged(bool tagged = false) : lines(tagged, 4, [this](auto more) { text += more; }) {}
+  explicit Merged(bool tagged = false, Lines::Destination to = Lines::Destination::pipe)
+      : lines(tagged, to, [this](auto more) { text += more; }) {}
   void add(int rank, std::string_view data) { lines.add({Rank{rank}, Stream::out}, data); }
   std::string text;
   Lines lines;
@@ -240,6 +241,19 @@ TEST(Lines, ALineThatStdioCutWaitsForItsEnd) {
   EXPECT_EQ(merged.text, "b\n" + std::string(4096, 'a') + "\n");
 }
 
+TEST(Lines, TheEndOfALongWriteIsAPromptOnlyWhereSomeoneMayAnswer) {
+  using enum Lines::Destination;
+  const auto shown = [](Lines::Destination to, int rank, std::size_t size) {
+    Merged merged(false, to);
+    merged.add(rank, std::string(size, 'a'));
+    return merged.text.size();
+  };
+  EXPECT_EQ(shown(terminal, 0, 4096), 4096U);
+  EXPECT_EQ(shown(pipe, 0, 8191), 8191U);
+  EXPECT_EQ(shown(pipe, 1, 8191), 0U);
+  EXPECT_EQ(shown(file, 0, 8191), 0U);
+}
+
 TEST(Lines, BinaryOutputGainsNoByte) {
   Merged merged;
   for (const int rank : {0, 1}) {
@@ -255,16 +269,28 @@ TEST(Verdict, ADeathOutranksTheAbortThatItCaused) {
   verdict.record(Aborted{Rank{0}, 1, "lost rank 1"});
   verdict.record(Exited{Rank{1}, SIGSEGV, true});
   verdict.record(Exited{Rank{2}, SIGKILL, true});
-  EXPECT_EQ(verdict.failure()->status, 128 + SIGSEGV);
+  EXPECT_EQ(verdict.status(), 128 + SIGSEGV);
+  EXPECT_EQ(
+      verdict.last_words(),
+      "mprt: lost rank 1\nmprun: rank 1 on b was killed by signal 11 (Segmentation fault).\n");
+}
+
+TEST(Verdict, AnAbortWithItsOwnStatusOutranksALaterExit) {
+  const Plan plan = plan_of("-H a,b x");
+  Verdict verdict(plan);
+  verdict.record(Aborted{Rank{0}, 42, "bad input"});
+  verdict.record(Exited{Rank{1}, SIGABRT, true});
+  EXPECT_EQ(verdict.status(), 42);
+  EXPECT_EQ(verdict.last_words(), "mprt: bad input\n");
 }
 
 TEST(Verdict, WhatMprunKillsDoesNotCount) {
   const Plan plan = plan_of("-H a,b x");
   Verdict verdict(plan);
-  verdict.record(Aborted{Rank{0}, 42, "no"});
+  verdict.record(Aborted{Rank{0}, 1, "no"});
   verdict.close(1, "");
   verdict.record(Exited{Rank{1}, SIGTERM, true});
-  EXPECT_EQ(verdict.failure()->status, 42);
+  EXPECT_EQ(verdict.status(), 1);
 }
 
 TEST(Verdict, ARankThatLeftEarlyFailsTheJobOnlyOnceAnotherJoins) {

@@ -50,7 +50,7 @@ void take_part(runtime::Job& job, const std::string& action) {
   if (action == "kill") std::raise(SIGKILL);
   if (action == "abort") job.abort(42, "the sky is falling");
   if (action == "abort-256") job.abort(256, "the sky is falling");
-  if (action == "hang") ::sleep(300);
+  if (action == "run-itself" && std::system("exec /proc/$PPID/exe >&2") != 0) ::_exit(4);
   pass_fence(job);
   job.leave();
 }

@@ -107,13 +107,29 @@ def test_nothing_survives_a_signal_to_mprun(build: Build, number: int) -> None:
         assert job.lines(2) == ["ready\n"] * 2
         job.send_signal(number)
         if number == signal.SIGINT:
-            job.send_signal(signal.SIGTERM)  # A second signal skips the grace.
+            time.sleep(0.7)
+            job.send_signal(signal.SIGTERM)  # The background `sleep` is deaf to SIGINT.
         assert job.finish()[0] == (-number if number == signal.SIGKILL else 128 + number)
 
 
 def test_nothing_survives_the_ranks(build: Build) -> None:
     with running(build.mprun, "-n", 2, "sh", "-c", "setsid sleep 300 &") as job:
-        assert job.finish() == (0, "")
+        status, errors = job.finish()
+    assert status == 0 and errors.startswith("mprun: killing what rank 0 left running.")
+
+
+def test_a_program_that_a_rank_runs_is_a_job_of_its_own(build: Build) -> None:
+    result = build.job(2, MEMBER, "run-itself", 1)
+    assert result.returncode == 0 and result.stderr.startswith('{"rank": 0, "size": 1,')
+
+
+def test_two_signals_at_once_leave_the_ranks_their_grace(build: Build) -> None:
+    script = "trap 'sleep 0.2; echo saved; exit' INT; echo ready; read -r _"
+    with running(build.mprun, "-n", 1, "sh", "-c", script) as job:
+        job.lines(1)
+        job.send_signal(signal.SIGINT)
+        job.send_signal(signal.SIGTERM)
+        assert job.lines(1) == ["saved\n"]
 
 
 def test_a_wrapped_program_dies_with_all_of_mpruns_processes(build: Build) -> None:

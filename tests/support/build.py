@@ -21,7 +21,7 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     sanitizers = {
         "LSAN_OPTIONS": f"suppressions={SOURCE}/tests/support/leaks.supp:print_suppressions=0",
         "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
-        "TSAN_OPTIONS": f"halt_on_error=1:suppressions={SOURCE}/tests/support/races.supp",
+        "TSAN_OPTIONS": "halt_on_error=1",
     }
     return clean | sanitizers | dict(extra or {})
 
