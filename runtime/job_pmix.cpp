@@ -189,6 +189,7 @@ class PmixJob final : public Job {
   Blob lookup(Rank rank, const std::string& key) override {
     const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_IMMEDIATE);
     if (!value || value->type != PMIX_BYTE_OBJECT || value->data.bo.size == 0) {
+      defer_to_mprun();
       fail(ErrorCode::launch, "rank {} on {} has left the job without finalizing; see its output.",
            number_of(rank), host_name(rank));
     }
@@ -251,9 +252,13 @@ class PmixJob final : public Job {
     check(PMIx_Commit(), "publish this rank's address");
   }
 
+  /// When a rank is missing, mprun is about to end the job, and can say better what became of it.
+  void defer_to_mprun() const {
+    if (under_mprun_) ::sleep(10);
+  }
+
   void check_fence(pmix_status_t status, std::string_view action) const {
-    // mprun is about to end the job, and unlike PMIx it can name the rank that is missing.
-    if (status != PMIX_SUCCESS && under_mprun_) ::sleep(5);
+    if (status != PMIX_SUCCESS) defer_to_mprun();
     check(status, action);
   }
 
