@@ -51,8 +51,8 @@ void finalize(runtime::Site site) {
 }
 
 void abort_job(MPI_Comm /*comm*/, int code) {
-  // The status has 8 bits, and must not read as success unless that was asked for.
-  const int status = code != 0 && (code & 0xff) == 0 ? 1 : code & 0xff;
+  // The status has 8 bits, and must not read as success.
+  const int status = (code & 0xff) != 0 ? code & 0xff : 1;
   if (state == nullptr) std::exit(status);
   const runtime::Engine& engine = state->engine;
   engine.abort(status, engine.locate(fmt::format("the program called MPI_Abort with {}", code)));

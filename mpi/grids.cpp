@@ -53,6 +53,7 @@ void map(Call& /*call*/, In<Comm> comm, int axes, const int* lengths, const int*
 void create(Call& call, In<Comm> comm, int axes, const int* lengths, const int* periods,
             int /*reorder*/, Out<MPI_Comm> result) {
   int rank = 0;
+  *result = MPI_COMM_NULL;
   map(call, comm, axes, lengths, periods, &rank);
   Topology grid{.kind = MPI_CART, .dims = {lengths, lengths + axes}};
   for (const int period : array_of(periods, axes)) grid.periods.push_back(period != 0 ? 1 : 0);
