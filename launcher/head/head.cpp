@@ -162,7 +162,7 @@ class Head final : public JobControl {
     }
   }
 
-  void on(std::uint32_t host, Output output) {
+  void on(std::uint32_t host, const Output& output) {
     check(host, output.rank);
     hosts_.at(host).uncredited += output.data.size();
     if (output.stream != Stream::packets) return console_.add(output);
