@@ -20,7 +20,8 @@ public_headers = declare_dependency(include_directories: 'include')
 # The source root is on no include path. Each folder is seen through a link of its own, which only
 # the folders above it are given, so an include that points upwards does not compile.
 sees = {}
-foreach folder : ['base', 'btl', 'pml', 'datatype', 'coll', 'runtime', 'mpi', 'api', 'launcher', 'tests']
+foreach folder : ['base', 'btl', 'pml', 'datatype', 'coll', 'explain', 'runtime', 'mpi', 'api',
+                  'launcher', 'tests']
   view = meson.project_build_root() / 'views' / folder
   run_command('mkdir', '-p', view, check: true)
   run_command('ln', '-sfn', meson.project_source_root() / folder, view / folder, check: true)
@@ -33,6 +34,7 @@ subdir('btl')
 subdir('pml')
 subdir('datatype')
 subdir('coll')
+subdir('explain')
 subdir('runtime')
 subdir('mpi')
 subdir('api')

@@ -220,7 +220,8 @@ Status Comm::probe(int source, Tag tag, Site site) const {
   return enter("probe", site, [&](Call& call) {
     const auto pattern = pattern_of(Access::communicator(*this), source, tag);
     Status status;
-    call.wait_until([&] { return look(call, pattern, status); });
+    call.wait_until([&] { return look(call, pattern, status); },
+                    {.probe = pattern ? &*pattern : nullptr});
     return status;
   });
 }

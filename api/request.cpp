@@ -87,7 +87,8 @@ void Request::abandon() noexcept {
   // The exception may be on its way past the Runtime, and must not hang before it gets there.
   if (std::uncaught_exceptions() > 0) {
     const auto deadline = Clock::now() + unwinding_patience;
-    call.wait_until([&] { return !operation_->unmatched() || Clock::now() > deadline; });
+    call.wait_until([&] { return !operation_->unmatched() || Clock::now() > deadline; },
+                    {.has_deadline = true});
     if (operation_->unmatched()) {
       engine.abort(1, engine.locate(fmt::format(
                           "an exception is unwinding past a request that no other rank has matched "

@@ -204,7 +204,7 @@ bool look_for(Call& call, int source, int tag, const Comm& comm, bool blocking,
   const pml::Message* message = nullptr;
   const auto found = [&] { return (message = pml.probe(pattern)) != nullptr; };
   if (blocking) {
-    call.wait_until(found);
+    call.wait_until(found, {.probe = &pattern});
   } else if (!call.test(found)) {
     return false;
   }

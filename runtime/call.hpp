@@ -16,16 +16,16 @@ class Call {
  public:
   /// Calls may nest, as when a user's callback calls the runtime.
   [[gnu::always_inline]] Call(Engine& engine, const char* name, Site site = {})
-      : engine_(engine), name_(name), site_(site), locked_(engine.idler().threaded()) {
-    if (locked_) [[unlikely]] {
-      engine_.idler().enter();
+      : engine_(engine), name_(name), site_(site), attended_(engine.idler().attended()) {
+    if (attended_) [[unlikely]] {
+      engine_.idler().begin_call(name);
     }
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   [[gnu::always_inline]] ~Call() {
-    if (locked_) [[unlikely]] {
-      engine_.idler().leave();
+    if (attended_) [[unlikely]] {
+      engine_.idler().end_call();
     }
   }
 
@@ -34,18 +34,18 @@ class Call {
   [[nodiscard]] Site site() const { return site_; }
 
   /// Makes progress until `done()`. Other threads may use the engine meanwhile.
-  [[gnu::always_inline]] void wait_until(auto&& done) {
+  [[gnu::always_inline]] void wait_until(auto&& done, Goal goal = {}) {
     Idler::Spell spell;
     while (!done()) {
       if (engine_.progress()) {
         spell = {};
       } else {
-        engine_.idler().idle(spell, *this);
+        engine_.idler().idle(spell, *this, goal);
       }
     }
   }
   [[gnu::always_inline]] void wait(const pml::Request& request) {
-    wait_until([&] { return request.done(); });
+    wait_until([&] { return request.done(); }, {.request = &request});
   }
 
   /// Makes what progress it can without waiting, and says whether `done()`.
@@ -54,7 +54,7 @@ class Call {
     for (int step = 0; step < most_steps; ++step) {
       if (done()) return true;
       if (!engine_.progress()) {
-        engine_.idler().found_nothing();
+        engine_.idler().found_nothing(*this);
         break;
       }
     }
@@ -65,7 +65,7 @@ class Call {
   Engine& engine_;
   const char* name_;
   Site site_;
-  bool locked_;
+  bool attended_;
 };
 
 }  // namespace mprt::runtime

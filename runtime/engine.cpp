@@ -5,6 +5,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runtime/call.hpp"
+#include "runtime/explain/recorder.hpp"
+#include "runtime/explain/witness.hpp"
 
 namespace mprt::runtime {
 
@@ -16,6 +18,8 @@ Engine::Engine(std::unique_ptr<Job> job, const Environment& environment)
       idler_(*this, poller_, settings_.spin_time) {
   try {
     for (const std::string& warning : misspelt_settings(environment)) transports_.notice(warning);
+    witness_ = std::make_unique<Witness>(*this);
+    recorder_ = Recorder::make(*this, environment.contains(explain::trace_variable));
     transports_.start();
     if (job_->oversubscribed()) idler_.share_cores();
   } catch (const std::exception& error) {
@@ -49,11 +53,13 @@ void Engine::finalize(Call& call) {
   try {
     pml_.close();
     call.wait_until([&] { return pml_.quiet() && transports_.drained(); });
+    if (recorder_) recorder_->hand_in();
     transports_.expect_hangups();
     job_->begin_fence([this] { idler_.wake(); });
     call.wait_until([&] { return job_->fence_passed(); });
     while (progress()) continue;
     mention_unreceived();
+    if (recorder_) recorder_->conclude();
     job_->leave();
   } catch (const std::exception& error) {
     abort(1, locate(error.what()));
@@ -95,6 +101,12 @@ const Communicator* Engine::communicator_of(pml::Context context) const {
     if (communicator.context() == first) return &communicator;
   }
   return nullptr;
+}
+
+void Engine::abort(int status, const std::string& text) const {
+  if (recorder_) recorder_->salvage();
+  job_->abort(status, text);
+  std::abort();
 }
 
 std::string Engine::locate(std::string_view text) const { return runtime::locate(*job_, text); }

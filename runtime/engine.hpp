@@ -15,6 +15,8 @@
 namespace mprt::runtime {
 
 class Call;
+class Recorder;
+class Witness;
 
 class Engine {
  public:
@@ -31,6 +33,7 @@ class Engine {
   [[nodiscard]] coll::Commons& commons() { return placement_; }
   [[nodiscard]] Transports& transports() { return transports_; }
   [[nodiscard]] Idler& idler() { return idler_; }
+  [[nodiscard]] Witness& witness() { return *witness_; }
   [[nodiscard]] const std::shared_ptr<Communicator>& world() const { return world_; }
   [[nodiscard]] const std::shared_ptr<Communicator>& self() const { return self_; }
 
@@ -38,6 +41,7 @@ class Engine {
   pml::Context new_context();
   /// The live communicator that owns either context of a pair, or null.
   [[nodiscard]] const Communicator* communicator_of(pml::Context context) const;
+  [[nodiscard]] const List<Communicator>& communicators() const { return communicators_; }
 
   /// True if anything happened. A failure here cannot be survived, and ends the job.
   bool progress() noexcept {
@@ -57,10 +61,7 @@ class Engine {
   /// The sentence for a receive that is truncated().
   [[nodiscard]] static std::string describe_truncation(const pml::Request& receive);
   /// Ends every rank. The user sees "mprt: " and the text.
-  [[noreturn]] void abort(int status, const std::string& text) const {
-    job_->abort(status, text);
-    std::abort();
-  }
+  [[noreturn]] void abort(int status, const std::string& text) const;
 
  private:
   friend Communicator;
@@ -70,6 +71,8 @@ class Engine {
 
   // Destroyed bottom to top. The BTLs go before the PML, whose fragments they may still name.
   std::unique_ptr<Job> job_;
+  std::unique_ptr<Witness> witness_;
+  std::unique_ptr<Recorder> recorder_;  // Null unless a report or a trace is asked for.
   Settings settings_;
   Poller poller_;
   pml::Pml pml_;

@@ -5,6 +5,8 @@
 
 #include "base/error.hpp"
 #include "runtime/call.hpp"
+#include "runtime/explain/recorder.hpp"
+#include "runtime/explain/witness.hpp"
 
 namespace mprt::runtime {
 namespace {
@@ -24,13 +26,17 @@ Idler::Idler(Engine& engine, Poller& poller, std::chrono::microseconds spin_time
       alarm_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
       spin_time_(spin_time) {}
 
-void Idler::rest(Spell& spell, const Call& /*call*/) noexcept try {
+void Idler::rest(Spell& spell, const Call& call, Goal goal) noexcept try {
   const Clock::time_point now = Clock::now();
   if (spell.since == Clock::time_point{}) {
     spell.since = now;
     wake_sleepers();  // What this thread did before may be what they wait for.
   }
   const auto waited = now - spell.since;
+  Vigil vigil(call, goal, epoch_);
+  vigils_.push_back(vigil);
+  engine_.witness().waiting(vigils_, epoch_, now);
+  if (recorder_ != nullptr) recorder_->waiting(now, waited);
   if (glance()) {
     spell = {};
   } else if (waited < spin_time_) {
@@ -45,7 +51,9 @@ void Idler::rest(Spell& spell, const Call& /*call*/) noexcept try {
   engine_.abort(1, engine_.locate(error.what()));
 }
 
-void Idler::found_nothing() noexcept try {
+void Idler::found_nothing(const Call& call) noexcept try {
+  engine_.witness().polling(call);
+  if (recorder_ != nullptr) recorder_->polling();
   glance();
   give_way();
   if (oversubscribed_) ::sched_yield();
@@ -101,6 +109,7 @@ void Idler::wake() const noexcept { ::eventfd_write(alarm_.get(), 1); }
 
 void Idler::wake_sleepers() {
   if (!threaded_) return;
+  ++epoch_;
   signal_.notify_all();
   if (watched_ && !std::exchange(watcher_woken_, true)) wake();
 }
@@ -111,8 +120,24 @@ void Idler::share_cores() {
 }
 
 void Idler::allow_threads() {
-  threaded_ = true;
+  attended_ = threaded_ = true;
   spin_mask_ = 0;
+}
+
+void Idler::record(Recorder& recorder, bool promptly) {
+  attended_ = true;
+  recorder_ = &recorder;
+  if (promptly) spin_mask_ = 0;
+}
+
+void Idler::begin_call(const char* name) {
+  if (threaded_) enter();
+  if (recorder_ != nullptr) recorder_->enter(name);
+}
+
+void Idler::end_call() {
+  if (recorder_ != nullptr) recorder_->leave();
+  if (threaded_) leave();
 }
 
 void Idler::enter() {

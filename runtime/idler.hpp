@@ -9,11 +9,13 @@
 
 #include "base/clock.hpp"
 #include "base/poller.hpp"
+#include "runtime/explain/vigil.hpp"
 
 namespace mprt::runtime {
 
 class Call;
 class Engine;
+class Recorder;
 
 class Idler {
  public:
@@ -26,22 +28,33 @@ class Idler {
   Idler(Engine& engine, Poller& poller, std::chrono::microseconds spin_time);
 
   /// For a waiting call, after a progress() that found nothing.
-  [[gnu::always_inline]] void idle(Spell& spell, const Call& call) {
-    if ((++spell.polls & spin_mask_) == 0) rest(spell, call);
+  [[gnu::always_inline]] void idle(Spell& spell, const Call& call, Goal goal) {
+    if ((++spell.polls & spin_mask_) == 0)
+      rest(spell, call, {goal.request, goal.probe, goal.has_deadline});
   }
   /// The same, for a call that does not wait.
-  void found_nothing() noexcept;
+  void found_nothing(const Call& call) noexcept;
   /// Ends a sleep. Any thread may call it, without the lock.
   void wake() const noexcept;
 
   void share_cores();
   void allow_threads();
   [[nodiscard]] bool threaded() const { return threaded_; }
+  /// Tells `recorder` of every call; and if `promptly`, of a wait from its first poll on.
+  void record(Recorder& recorder, bool promptly);
+  /// Whether calls must say when they begin and end: for the lock, or for the recorder.
+  [[nodiscard]] bool attended() const { return attended_; }
+  /// Whether no other thread can be using the engine.
+  [[nodiscard]] bool exclusive() const {
+    return !threaded_ || holder_ == std::this_thread::get_id();
+  }
+  void begin_call(const char* name);
+  void end_call();
   void enter();
   void leave();
 
  private:
-  void rest(Spell& spell, const Call& call) noexcept;
+  void rest(Spell& spell, const Call& call, Goal goal) noexcept;
   bool glance();
   bool sleep();
   bool nap(std::chrono::milliseconds length);
@@ -51,6 +64,7 @@ class Idler {
   int unlock();
 
   std::uint32_t spin_mask_;
+  bool attended_ = false;
   bool threaded_ = false;
   bool oversubscribed_ = false;
   Engine& engine_;
@@ -58,6 +72,9 @@ class Idler {
   Descriptor alarm_;  // Not in the poller, where another thread might silence it.
   std::chrono::microseconds spin_time_;
   std::chrono::nanoseconds glanced_{};
+  Recorder* recorder_ = nullptr;
+  List<Vigil> vigils_;       // The threads in rest().
+  std::uint64_t epoch_ = 0;  // How often they have been woken.
 
   std::mutex mutex_;
   std::atomic<std::thread::id> holder_;

@@ -42,6 +42,8 @@ class Job {
   /// What `rank` published in an earlier exchange.
   virtual Blob lookup(Rank rank, const std::string& key) = 0;
 
+  /// Publishes `value` with the last fence, for a lookup() after it. Not under mprun.
+  virtual void bequeath(const std::string& /*key*/, Bytes /*value*/) {}
   /// Begins the last fence. `wake` is called, on any thread, once fence_passed() has its answer.
   virtual void begin_fence(std::function<void()> wake) = 0;
   /// Throws if the fence failed.

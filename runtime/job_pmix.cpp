@@ -18,6 +18,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/thread_name.hpp"
 
 namespace mprt::runtime {
 namespace {
@@ -126,6 +127,7 @@ class Fence {
 class PmixJob final : public Job {
  public:
   PmixJob() {
+    const StartingServiceThreads naming;
     if (const pmix_status_t status = PMIx_Init(&self_, nullptr, 0); status != PMIX_SUCCESS) {
       fail(ErrorCode::launch,
            "cannot reach the launcher that PMIX_NAMESPACE speaks of: PMIx says {}. If the variable "
@@ -195,6 +197,10 @@ class PmixJob final : public Job {
     }
     const auto* bytes = reinterpret_cast<const std::byte*>(value->data.bo.bytes);
     return {bytes, bytes + value->data.bo.size - 1};
+  }
+
+  void bequeath(const std::string& key, Bytes value) override {
+    put(key.c_str(), value, PMIX_GLOBAL);
   }
 
   void begin_fence(std::function<void()> wake) override {

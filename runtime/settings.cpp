@@ -106,6 +106,12 @@ constexpr Setting table[] = {
      [](Settings& to, Text value) {
        to.startup_timeout = std::chrono::seconds(count_between(value, 0, a_week));
      }},
+    {"MPRT_EXPLAIN_AFTER", "0", "Seconds without traffic after which a rank says what it waits for; 0 is never.",
+     [](Settings& to, Text value) {
+       to.explain_after = std::chrono::seconds(count_between(value, 0, a_week));
+     }},
+    {"MPRT_REPORT", "no", "Whether the job ends with a report of its bindings, routes and traffic.",
+     [](Settings& to, Text value) { to.report = yes_or_no(value); }},
     {"MPRT_SHM_CMA", "yes", "Whether large messages within a host may use cross-memory attach.",
      [](Settings& to, Text value) { to.shm.cross_memory_attach = yes_or_no(value); }},
     {"MPRT_VERBS_DEVICE", "the nearest that work", "RDMA devices or ports, such as mlx5_0,mlx5_1:1.",

@@ -26,6 +26,8 @@ struct Settings {
   btl::tcp::Settings tcp;
   std::chrono::seconds startup_timeout{300};
   std::chrono::microseconds spin_time{2000};
+  std::chrono::seconds explain_after{0};
+  bool report = false;
 };
 
 struct Setting {

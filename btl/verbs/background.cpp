@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/thread_name.hpp"
 
 namespace mprt::btl::verbs {
 namespace {
@@ -37,6 +38,7 @@ void Background::start(int descriptor, std::function<bool()> serve) {
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   int failure = 0;
   try {
+    const StartingServiceThreads naming;
     thread_ = std::thread(std::move(body));
   } catch (const std::system_error& error) {
     failure = error.code().value();

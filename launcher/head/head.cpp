@@ -166,7 +166,9 @@ class Head final : public JobControl {
     check(host, output.rank);
     hosts_.at(host).uncredited += output.data.size();
     if (output.stream != Stream::packets) return console_.add(output);
-    notify(&Observer::on_packet, output.rank, output.data);
+    if (const auto packet = explain::decode(output.data)) {
+      notify(&Observer::on_packet, output.rank, *packet);
+    }
   }
 
   void on(std::uint32_t host, InputTaken /*taken*/) {
@@ -263,6 +265,10 @@ class Head final : public JobControl {
     hurried_ = true;
     timeout_.after(observers_patience);
     if (first && !verdict_.failure() && claimed(&Observer::on_timeout)) return;
+    time_out();
+  }
+
+  void time_out() override {
     end(timeout_status,
         fmt::format("the job was ended after {} s, as --timeout asks.", options_.timeout.count()));
   }

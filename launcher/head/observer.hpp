@@ -4,10 +4,10 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/poller.hpp"
+#include "explain/packets.hpp"
 #include "launcher/options.hpp"
 
 namespace mprt::launcher {
@@ -26,6 +26,8 @@ class JobControl {
   virtual void print(const std::string& lines) = 0;
   /// Ends the job. Unless it has failed already, mprun says `text` last and exits with `status`.
   virtual void end(int status, const std::string& text) = 0;
+  /// Ends the job as --timeout does.
+  virtual void time_out() = 0;
 
  protected:
   ~JobControl() = default;
@@ -39,13 +41,13 @@ class Observer {
   virtual void on_join(Rank /*rank*/) {}
   /// A rank's packets come in order, and all come before on_finish(), but some may follow
   /// on_exit().
-  virtual void on_packet(Rank /*rank*/, std::string_view /*packet*/) {}
+  virtual void on_packet(Rank /*rank*/, const explain::Packet& /*packet*/) {}
   virtual void on_exit(Rank /*rank*/) {}
   /// Once a second until the job is being ended.
   virtual void on_tick() {}
   /// SIGQUIT, SIGUSR1 or SIGUSR2. True keeps it from the ranks.
   virtual bool on_signal(int /*signal*/) { return false; }
-  /// --timeout has passed. True puts off the end until end() is called, for 5 s at most.
+  /// --timeout has passed. True puts off the end until time_out(), for 5 s at most.
   virtual bool on_timeout() { return false; }
   /// The job is over. mprun exits without running destructors, so files are to be closed here.
   virtual void on_finish(int /*status*/) {}

@@ -1,0 +1,4 @@
+executable('explain_test', 'explain_test.cpp', dependencies: [gtest, launcher])
+executable('situations', 'situations.cpp', '../core/scenario.cpp',
+  dependencies: [mprt, base, sees['tests']])
+executable('probing', 'probing.c', c_args: '-g', dependencies: mpi_abi, export_dynamic: true)

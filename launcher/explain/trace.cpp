@@ -1,0 +1,55 @@
+#include "launcher/explain/trace.hpp"
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "launcher/explain/timeline.hpp"
+
+namespace mprt::launcher {
+namespace {
+
+/// Some 3 million events, or 400 MB of JSON.
+constexpr std::uint64_t spool_capacity = 128 * MiB;
+
+std::FILE* create(const std::string& path) {
+  std::FILE* file = std::fopen(path.c_str(), "we");
+  if (file == nullptr) fail_errno("write the trace to " + path);
+  // So the file is valid even if mprun is killed. A pipe could not take this back.
+  if (std::fseek(file, 0, SEEK_SET) == 0) {
+    std::fputs(R"({"traceEvents":[]})", file);
+    std::fseek(file, 0, SEEK_SET);
+  }
+  return file;
+}
+
+}  // namespace
+
+Trace::Trace(JobControl& job, const Plan& plan, std::string path)
+    : job_(job),
+      path_(std::move(path)),
+      file_(create(path_)),
+      spool_(path_, spool_capacity),
+      clocks_(plan) {}
+
+void Trace::on_packet(Rank rank, const explain::Packet& packet) {
+  if (const auto* chunk = std::get_if<explain::TraceChunk>(&packet)) {
+    spool_.add(rank, *chunk);
+  } else if (const auto* reading = std::get_if<explain::ClockReading>(&packet)) {
+    clocks_.compare(rank, *reading, explain::nanoseconds_of(Clock::now()));
+    job_.send(rank, explain::encode(explain::ClockRequest{}));
+  }
+}
+
+void Trace::on_finish(int /*status*/) {
+  clocks_.respect_causality(spool_);
+  write_timeline(file_.get(), job_.plan(), spool_, clocks_);
+  if (std::ferror(file_.get()) != 0 || std::fclose(file_.release()) != 0) {
+    fail_errno("write the trace to " + path_);
+  }
+  if (spool_.lost() != 0) {
+    job_.print(
+        fmt::format("mprun: {} has the end of the job: there was no room for {} earlier events.\n",
+                    path_, spool_.lost()));
+  }
+}
+
+}  // namespace mprt::launcher

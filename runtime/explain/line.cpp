@@ -1,0 +1,32 @@
+#include "runtime/explain/line.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "base/launch.hpp"
+
+namespace mprt::runtime {
+
+bool Line::send(explain::Packet packet, Patience patience) const {
+  const std::string bytes = explain::encode(std::move(packet));
+  if (!connected() || bytes.size() > max_launcher_packet) return false;
+  const int flags = MSG_NOSIGNAL | (patience == Patience::none ? MSG_DONTWAIT : 0);
+  while (::send(socket_, bytes.data(), bytes.size(), flags) < 0) {
+    if (errno != EINTR) return false;
+  }
+  return true;
+}
+
+std::optional<explain::Packet> Line::receive(std::chrono::milliseconds patience) const {
+  pollfd ready{.fd = socket_, .events = POLLIN};
+  if (!connected() || ::poll(&ready, 1, static_cast<int>(patience.count())) <= 0)
+    return std::nullopt;
+  std::array<char, 64> bytes;  // mprun's packets are tiny.
+  const ssize_t size = ::recv(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT);
+  if (size <= 0) return std::nullopt;
+  return explain::decode({bytes.data(), static_cast<std::size_t>(size)});
+}
+
+}  // namespace mprt::runtime

@@ -1,0 +1,210 @@
+#include "runtime/explain/snapshot.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "explain/words.hpp"
+#include "runtime/call.hpp"
+
+namespace mprt::runtime {
+namespace {
+
+using explain::GroupId;
+using explain::Operation;
+using explain::printable;
+
+// With texts of some 200 bytes at most, these keep a snapshot within one packet.
+constexpr std::size_t most_waits = 16;
+constexpr std::size_t most_operations = 64;
+constexpr std::size_t most_groups = 24;
+
+bool collective(pml::Context context) { return static_cast<std::uint32_t>(context) % 2 != 0; }
+
+/// The lesser of the first addresses of its groups.
+pml::Address founder_of(const Communicator& communicator) {
+  const pml::Address local = communicator.members().front();
+  const pml::Address remote = communicator.targets().front();
+  return local.rank <= remote.rank ? local : remote;
+}
+
+GroupId id_of(const Communicator& communicator) {
+  const pml::Address founder = founder_of(communicator);
+  return GroupId{index_of(founder.rank) << 32U | static_cast<std::uint32_t>(founder.context)};
+}
+
+/// An address is given as addr2line takes it, and lies inside the calling instruction.
+std::string describe(Site site) {
+  if (site.place == nullptr) return "";
+  if (site.line != 0) {
+    std::string_view file = static_cast<const char*>(site.place);
+    while (file.starts_with("../")) file.remove_prefix(3);
+    return fmt::format("{}:{}", printable(file), site.line);
+  }
+  Dl_info found{};
+  void* object = nullptr;
+  if (::dladdr1(site.place, &found, &object, RTLD_DL_LINKMAP) == 0)
+    return fmt::format("{}", site.place);
+  const auto address =
+      reinterpret_cast<std::uintptr_t>(site.place) - 1 - static_cast<link_map*>(object)->l_addr;
+  const std::string place = fmt::format("{}+{:#x}", printable(found.dli_fname), address);
+  return found.dli_sname != nullptr ? fmt::format("{} ({})", printable(found.dli_sname), place)
+                                    : place;
+}
+
+/// The groups of an intercommunicator rightly give different roots and sizes.
+std::string describe(coll::Label label, const Communicator& communicator) {
+  if (communicator.inter()) label = {.sequence = label.sequence, .kind = label.kind};
+  return coll::describe(label);
+}
+
+class Survey {
+ public:
+  explicit Survey(Engine& engine) : engine_(engine) {}
+
+  Operation of(const pml::Request& request) {
+    using enum pml::Request::Role;
+    Operation operation;
+    if (request.role == send) {
+      operation = make(request.envelope, sent_on(request));
+      operation.peer = request.peer->rank();
+    } else {
+      operation = of(request.envelope);
+      operation.kind =
+          request.role == claim ? Operation::Kind::receive_any_size : Operation::Kind::receive;
+    }
+    operation.matched = request.state != pml::Request::State::unmatched;
+    operation.size = operation.matched ? request.size : request.buffer.size;
+    return operation;
+  }
+
+  Operation of(const pml::Message& message) {
+    Operation operation = of(message.envelope);
+    operation.kind = Operation::Kind::message;
+    operation.peer = message.peer->rank();
+    operation.size = message.size;
+    return operation;
+  }
+
+  Operation of(pml::Envelope pattern) {
+    const Communicator* communicator = engine_.communicator_of(pattern.context);
+    Operation operation = make(pattern, communicator);
+    operation.kind = Operation::Kind::probe;
+    if (pattern.source < 0) {
+      operation.peer = explain::any_rank;
+    } else if (communicator != nullptr) {
+      const bool within = collective(pattern.context) &&
+                          (static_cast<std::uint32_t>(pattern.tag) & coll::tag::across) == 0;
+      const auto peers = within ? communicator->members() : communicator->targets();
+      const auto source = static_cast<std::size_t>(pattern.source);
+      if (source < peers.size()) operation.peer = peers[source].rank;
+    }
+    return operation;
+  }
+
+  /// Those that operations have named come first, since there may be no room for all.
+  std::vector<explain::Group> groups() {
+    for (const Communicator& each : engine_.communicators()) mention(each);
+    std::vector<explain::Group> groups;
+    for (const Communicator* each : mentioned_) {
+      explain::Group& group =
+          groups.emplace_back(explain::Group{id_of(*each), printable(title_of(*each))});
+      for (const coll::Label& label : each->team().history()) {
+        group.history.push_back({label.sequence, describe(label, *each)});
+      }
+    }
+    return groups;
+  }
+
+ private:
+  void mention(const Communicator& communicator) {
+    if (mentioned_.size() < most_groups && std::ranges::count(mentioned_, &communicator) == 0) {
+      mentioned_.push_back(&communicator);
+    }
+  }
+
+  /// A send bears its receiver's context.
+  [[nodiscard]] const Communicator* sent_on(const pml::Request& send) const {
+    const auto receives = [&](const pml::Address& member) {
+      return member.rank == send.peer->rank() &&
+             (send.envelope.context == member.context ||
+              send.envelope.context == coll::collective_context(member.context));
+    };
+    for (const Communicator& each : engine_.communicators()) {
+      if (std::ranges::any_of(each.targets(), receives) ||
+          std::ranges::any_of(each.members(), receives)) {
+        return &each;
+      }
+    }
+    return nullptr;
+  }
+
+  Operation make(pml::Envelope envelope, const Communicator* communicator) {
+    Operation operation{.tag = envelope.tag < 0 ? explain::any_tag : envelope.tag};
+    if (collective(envelope.context))
+      operation.collective = coll::name_of(coll::tag::kind_of(envelope.tag));
+    if (communicator == nullptr) return operation;
+    mention(*communicator);
+    operation.group = id_of(*communicator);
+    if (operation.collective.empty() ||
+        (static_cast<std::uint32_t>(envelope.tag) & coll::tag::apart) != 0) {
+      return operation;
+    }
+    for (const coll::Label& label : communicator->team().history()) {
+      if (label.sequence % coll::tag::sequences == coll::tag::sequence_of(envelope.tag) &&
+          label.kind == coll::tag::kind_of(envelope.tag)) {
+        operation.collective = coll::describe(label);
+      }
+    }
+    return operation;
+  }
+
+  Engine& engine_;
+  std::vector<const Communicator*> mentioned_;
+};
+
+}  // namespace
+
+std::string title_of(const Communicator& communicator) {
+  if (!communicator.name.empty()) return communicator.name;
+  const pml::Address founder = founder_of(communicator);
+  return fmt::format("communicator {}.{}", number_of(founder.rank),
+                     static_cast<std::uint32_t>(founder.context) / 2);
+}
+
+explain::Snapshot take_snapshot(Engine& engine, const List<Vigil>& vigils, explain::Pulse pulse) {
+  Job& job = engine.job();
+  explain::Snapshot snapshot{job.rank(), printable(job.host_name(job.rank())), ::getpid(), pulse};
+  Survey survey(engine);
+  for (const Vigil& vigil : vigils) {
+    if (snapshot.waits.size() == most_waits) break;
+    explain::Wait wait{vigil.call.name(), describe(vigil.call.site())};
+    if (vigil.goal.request != nullptr) wait.goal.push_back(survey.of(*vigil.goal.request));
+    if (vigil.goal.probe != nullptr) wait.goal.push_back(survey.of(*vigil.goal.probe));
+    snapshot.waits.push_back(std::move(wait));
+  }
+  engine.pml().for_each_request([&](const pml::Request& request) {
+    if (!request.done() && snapshot.pending_count++ < most_operations) {
+      snapshot.pending.push_back(survey.of(request));
+    }
+  });
+
+  // If there are too many messages, those from the ranks that this one waits for say the most.
+  const std::vector<Operation> awaited = snapshot.awaited();
+  for (const bool from_awaited : {true, false}) {
+    for (const pml::Message& message : engine.pml().unexpected()) {
+      if (snapshot.held.size() == most_operations) break;
+      if ((std::ranges::count(awaited, message.peer->rank(), &Operation::peer) != 0) ==
+          from_awaited) {
+        snapshot.held.push_back(survey.of(message));
+      }
+    }
+  }
+  snapshot.groups = survey.groups();
+  return snapshot;
+}
+
+}  // namespace mprt::runtime
