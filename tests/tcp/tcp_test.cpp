@@ -66,8 +66,8 @@ struct Impostor {
 };
 
 TEST(TcpLane, CarriesMessagesOfEverySizeInOrderBothWays) {
-  std::vector<Blob> messages;
-  for (std::size_t size = 0; size < 1100; ++size) messages.push_back(noise(size, size));
+  std::vector<Blob> messages(1100);
+  for (std::size_t size = 0; size < messages.size(); ++size) messages[size] = noise(size, size);
   for (std::size_t size = 20 * KiB - 130; size < 20 * KiB + 70; ++size) {
     messages.push_back(noise(size, size));
   }
