@@ -165,8 +165,7 @@ void expect_kernel(Operator which, Element element, T (*model)(T, T)) {
     std::byte* const left = &memory[1];
     std::byte* const right = left + size;
     std::vector<T> operands(2 * count);
-    for (T& operand : operands)
-      operand = static_cast<T>(static_cast<std::int8_t>(dice.below(9) * 25 - 100));
+    for (T& operand : operands) operand = static_cast<T>(std::int64_t{dice.below(9)} * 25 - 100);
     std::memcpy(left, operands.data(), 2 * size);
     std::byte* const out = left + count % 3 * size;
     reducer(left, right, out, size);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "tests/coll/cluster.hpp"
 
@@ -85,9 +86,9 @@ void for_many_trials(void (*check)(const Trial&), bool between_groups = true) {
     for (const Spread spread : {Spread::one_host, Spread::crowded, Spread::a_host_each,
                                 Spread::in_runs_of_three, Spread::dealt_to_two}) {
       for (const coll::Tuning& tuning : {coll::Tuning{}, eager_to_switch, thrifty}) {
-        const int cut = static_cast<int>(seed % 7 + 1) % ranks;
-        for (int first_group = 0; first_group <= (between_groups ? cut : 0);
-             first_group += cut + (cut == 0)) {
+        std::set<int> first_groups{0};
+        if (between_groups) first_groups.insert(static_cast<int>(seed % 7 + 1) % ranks);
+        for (const int first_group : first_groups) {
           Cluster cluster({ranks, spread, tuning, first_group}, ++seed);
           for (const std::size_t most : {0U, 1U, 3U, 3U, 9U, 24U, 50U, 110U}) {
             SCOPED_TRACE(testing::Message()
@@ -364,7 +365,8 @@ TEST(Model, Scans) {
                                                       state.output(rank).whole(), state.reducer);
       });
       for (int rank = 0; rank < trial.cluster.ranks; ++rank) {
-        std::vector<int> before(static_cast<std::size_t>(rank + own));
+        const int count = rank + own;
+        std::vector<int> before(static_cast<std::size_t>(count));
         std::iota(before.begin(), before.end(), 0);
         EXPECT_EQ(state.output(rank).words(), before.empty() ? untouched : state.expected(before));
       }
