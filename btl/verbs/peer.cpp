@@ -51,14 +51,14 @@ void Peer::open_lane() {
   prefix_.connection = lane_->remote_index;
   credits_ += window_;
   const std::uint32_t inline_size = std::min(lane_->rail.port().report.inline_size, packet_size_);
-  express_below_ = inline_size < sizeof(Prefix) ? 0 : inline_size - sizeof(Prefix) + 1;
+  express_size_ = inline_size < sizeof(Prefix) ? 0 : inline_size - sizeof(Prefix);
   catch_up();
 }
 
 std::uint64_t Peer::send(Bytes header, const Buffer& payload, std::uint64_t offset,
                          std::uint64_t size) {
   const std::uint64_t total = header.size() + size;
-  if (total >= express_below_ || total == 0 || credits_ == 0 || !lane_->express_ready() ||
+  if (total - 1 >= express_size_ || credits_ == 0 || !lane_->express_ready() ||
       !payload.contiguous()) [[unlikely]] {
     return send_packets(header, payload, offset, size);
   }

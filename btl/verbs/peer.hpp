@@ -84,7 +84,7 @@ class Peer final : public Endpoint, public Link<> {
   Prefix prefix_;  // Of the next packet.
   std::uint32_t credits_ = 0;
   std::uint32_t half_window_ = 0;
-  std::uint64_t express_below_ = 0;  // Shorter sends fit inline. 0 until the lane is open.
+  std::uint64_t express_size_ = 0;  // From 1 to here, sends fit inline. 0 until the lane is open.
   std::uint32_t window_ = UINT32_MAX;
   std::uint32_t packet_size_ = slot_size;
   bool can_read_ = true;

@@ -90,6 +90,7 @@ void Rail::create_queues(std::uint32_t receive_slots, Poller& poller) {
     ibv_srq_init_attr attributes{.attr = {.max_wr = receive_slots, .max_sge = 1}};
     shared_receives_.reset(
         require(ibv_create_srq(domain(), &attributes), "create a shared receive queue"));
+    unfilled_ = batch_.data();
   }
 }
 
@@ -179,7 +180,7 @@ int Rail::registration_flags(Access access) const {
 }
 
 void Rail::post_batch() {
-  batched_ = 0;
+  unfilled_ = batch_.data();
   ibv_recv_wr* refused = nullptr;
   if (const int result = ibv_post_srq_recv(shared_receives_.get(), batch_.data(), &refused)) {
     require(result, "post receive buffers on " + name());

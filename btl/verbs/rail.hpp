@@ -43,11 +43,13 @@ class Rail {
   // Receiving. Where the fabric retries a send that finds no buffer, all connections share one
   // receive queue. Elsewhere each has its own, filled from a block that covers all of its credits.
 
-  [[nodiscard]] bool shares_receives() const { return shared_receives_ != nullptr; }
+  [[nodiscard]] bool shares_receives() const { return unfilled_ != nullptr; }
   /// Returns a slot to the shared queue, in batches.
   void repost(std::uint64_t slot) {
-    batch_entries_[batched_].addr = batch_[batched_].wr_id = slot;
-    if (++batched_ == batch_.size()) post_batch();
+    ibv_recv_wr& request = *unfilled_;
+    request.sg_list->addr = request.wr_id = slot;
+    unfilled_ = request.next;
+    if (unfilled_ == nullptr) post_batch();
   }
   /// Returns a slot to a connection's own queue.
   void repost(std::uint64_t slot, ibv_qp* queue_pair) const;
@@ -90,7 +92,7 @@ class Rail {
   Owned<ibv_srq, ibv_destroy_srq> shared_receives_;
   Poller::Watch channel_watch_;
 
-  std::size_t batched_ = 0;
+  ibv_recv_wr* unfilled_ = nullptr;  // The next of the batch. Null without a shared queue.
   std::array<ibv_recv_wr, 16> batch_{};
   std::array<ibv_sge, 16> batch_entries_{};
   std::vector<SendSlot> send_slots_;

@@ -13,6 +13,7 @@ class Verbs final : public Btl {
   Verbs(Host& host, const Settings& settings, Choice choice)
       : choice_(std::move(choice)),
         rails_(choice_.rails()),
+        only_queue_(rails_.size() == 1 ? rails_[0]->completions() : nullptr),
         cache_(rails_, settings.cache_size, choice_.lock_limit, host.poller()),
         commons_{host, cache_, settings.timeout, {}},
         switchboard_(commons_, choice_.stations) {
@@ -42,21 +43,13 @@ class Verbs final : public Btl {
 
   Endpoint& connect(Rank peer) override { return switchboard_.connect(peer); }
 
+  /// The cases that latency depends on, nothing or one packet on the only rail, stay out of loops.
   bool poll() override {
-    bool happened = false;
-    for (Rail* rail : rails_) {
-      const int count = ibv_poll_cq(rail->completions(), int(batch_.size()), batch_.data());
-      if (count == 0) continue;
-      if (count < 0) [[unlikely]] {
-        break_rail(*rail, "its completion queue cannot be polled");
-        continue;
-      }
-      happened = true;
-      for (const ibv_wc& completion : std::span(batch_.data(), std::size_t(count))) {
-        take(*rail, completion);
-      }
-    }
-    return happened;
+    if (only_queue_ == nullptr) return poll_all();
+    const int count = fetch(only_queue_);
+    if (count != 1) return count != 0 && take_all(*rails_[0], count);
+    take(*rails_[0], batch_[0]);
+    return true;
   }
 
   void prepare_to_sleep() override {
@@ -90,6 +83,22 @@ class Verbs final : public Btl {
   }
 
  private:
+  int fetch(ibv_cq* queue) { return ibv_poll_cq(queue, int(batch_.size()), batch_.data()); }
+
+  [[gnu::noinline]] bool poll_all() {
+    bool happened = false;
+    for (Rail* rail : rails_) {
+      if (const int count = fetch(rail->completions())) happened |= take_all(*rail, count);
+    }
+    return happened;
+  }
+
+  [[gnu::noinline]] bool take_all(Rail& rail, int count) {
+    if (count < 0) break_rail(rail, "its completion queue cannot be polled");
+    for (int i = 0; i < count; ++i) take(rail, batch_[std::size_t(i)]);
+    return count > 0;
+  }
+
   [[gnu::always_inline]] void take(Rail& rail, const ibv_wc& completion) {
     if (completion.status != IBV_WC_SUCCESS || Ticket{completion.wr_id}.work() != Work::receive)
         [[unlikely]] {
@@ -200,6 +209,7 @@ class Verbs final : public Btl {
   // Destroyed bottom to top: connections, then users' regions, then listeners, queues and devices.
   Choice choice_;
   std::vector<Rail*> rails_;
+  ibv_cq* only_queue_;  // Null with several rails.
   Cache cache_;
   Commons commons_;
   Switchboard switchboard_;

@@ -16,8 +16,8 @@
 namespace mprt::btl::verbs {
 namespace {
 
-/// Visits the private anonymous mappings in rising order, until `visit` returns false.
-void for_each_anonymous_mapping(auto visit) {
+/// Calls `visit(range, private_and_anonymous)` in rising order, until it returns false.
+void for_each_mapping(auto visit) {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     Range range;
@@ -26,7 +26,7 @@ void for_each_anonymous_mapping(auto visit) {
     const int fields =
         std::sscanf(line.c_str(), "%" SCNxPTR "-%" SCNxPTR " %*3c%c %*s %*s %" SCNu64, &range.begin,
                     &range.end, &sharing, &inode);
-    if (fields == 4 && sharing == 'p' && inode == 0 && !visit(range)) return;
+    if (fields == 4 && !visit(range, sharing == 'p' && inode == 0)) return;
   }
 }
 
@@ -59,9 +59,9 @@ MemoryWatch::MemoryWatch()
 /// Closing the descriptor is not enough: a forked child may hold it open, and the next munmap would
 /// then wait for ever. Enrolling first leaves alone the mappings of another userfaultfd.
 MemoryWatch::~MemoryWatch() {
-  for_each_anonymous_mapping([this](Range mapping) {
+  for_each_mapping([this](Range mapping, bool anonymous) {
     uffdio_range range = kernel_range(mapping);
-    if (enrol(mapping)) ::ioctl(faults_.get(), UFFDIO_UNREGISTER, &range);
+    if (anonymous && enrol(mapping)) ::ioctl(faults_.get(), UFFDIO_UNREGISTER, &range);
     return true;
   });
 }
@@ -88,12 +88,11 @@ std::optional<std::vector<Range>> MemoryWatch::watch(Range range) {
   if (next >= unwatchable_.begin && next < unwatchable_.end && --doubt_in_ > 0) return std::nullopt;
 
   std::vector<Range> pages;
-  Range gap;
-  for_each_anonymous_mapping([&](Range mapping) {
-    gap = {mapping.end <= next ? mapping.end : gap.begin, mapping.begin};
+  for_each_mapping([&](Range mapping, bool anonymous) {
     if (mapping.end <= next) return true;
-    if (mapping.begin > next) {
-      unwatchable_ = gap;
+    if (mapping.begin > next) return false;
+    if (!anonymous) {
+      unwatchable_ = mapping;
       doubt_in_ = 32;
       return false;
     }
@@ -104,7 +103,7 @@ std::optional<std::vector<Range>> MemoryWatch::watch(Range range) {
     }
     if (!enrol(mapping)) return false;
     pages.push_back({next, std::min(mapping.end, end)});
-    next = gap.begin = pages.back().end;
+    next = pages.back().end;
     return next < end;
   });
   if (next < end) return std::nullopt;

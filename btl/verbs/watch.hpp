@@ -52,7 +52,7 @@ class MemoryWatch {
   void log(Range range);
 
   Descriptor faults_;
-  // The last gap between anonymous mappings in which a buffer lay. It is believed a few times.
+  // The last mapping that was refused. No event tells of its end, so it is looked up now and then.
   Range unwatchable_;
   int doubt_in_ = 0;
   std::mutex mutex_;  // Held from reading an event to logging it: its thread is running again.
