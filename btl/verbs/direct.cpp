@@ -66,9 +66,9 @@ class Mailbox {
   explicit Mailbox(Rail& rail) : port_(rail.port()), domain_(rail.domain()) {
     ibv_context* context = port_.context.get();
     ::madvise(memory_.get(), sizeof(Buffers), MADV_DONTFORK);
-    region_.reset(
-        require(ibv_reg_mr(domain_, memory_.get(), sizeof(Buffers), IBV_ACCESS_LOCAL_WRITE),
-                "register buffers for datagrams"));
+    region_.reset(require(
+        ibv_reg_mr(domain_, memory_.get(), sizeof(Buffers), unsigned{IBV_ACCESS_LOCAL_WRITE}),
+        "register buffers for datagrams"));
     channel_.reset(require(ibv_create_comp_channel(context), "create a completion channel"));
     stop_blocking(channel_->fd);
     const auto create_queue = [&](ibv_comp_channel* channel) {
