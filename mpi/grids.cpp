@@ -128,7 +128,7 @@ void shift(Call& /*call*/, In<Comm> comm, int direction, int distance, Out<int> 
 }
 
 /// Finds the factors, largest first, whose largest and smallest are closest; and among those, the
-/// ones whose smallest is largest.
+/// ones whose small factors are largest.
 class Factoring {
  public:
   Factoring(int number, std::size_t count) : count_(count) {
@@ -149,9 +149,11 @@ class Factoring {
     if (rest == 1) {
       std::vector<int> all = chosen_;
       all.resize(count_, 1);
-      if (best.empty() ||
-          std::pair(all.front() - all.back(), best.back()) < std::pair(spread_, all.back())) {
-        spread_ = all.front() - all.back();
+      const int spread = all.front() - all.back();
+      if (spread < spread_ ||
+          (spread == spread_ &&
+           std::lexicographical_compare(best.rbegin(), best.rend(), all.rbegin(), all.rend()))) {
+        spread_ = spread;
         best = std::move(all);
       }
       return;

@@ -125,7 +125,7 @@ void add_predefined_types(State& fresh) {
       MPRT_TYPE(MPI_DOUBLE, float64),
       MPRT_TYPE(MPI_LONG_DOUBLE, long_double),
       MPRT_TYPE(MPI_C_BOOL, boolean),
-      MPRT_TYPE(MPI_C_FLOAT_COMPLEX, complex_float32),
+      MPRT_TYPE(MPI_C_COMPLEX, complex_float32),
       MPRT_TYPE(MPI_C_DOUBLE_COMPLEX, complex_float64),
       MPRT_TYPE(MPI_C_LONG_DOUBLE_COMPLEX, complex_long_double),
       MPRT_TYPE(MPI_CXX_BOOL, boolean),
