@@ -99,7 +99,7 @@ void Rail::create_slots(std::uint32_t receive_slots, const Plan& plan) {
   memory_ = map_private(size + sizeof(std::uint64_t));
   // Before Linux 5.12, a fork would move this process off the pages that the device writes to.
   ::madvise(memory_.get(), locked_bytes(), MADV_DONTFORK);
-  slot_region_.reset(ibv_reg_mr(domain(), memory_.get(), size, IBV_ACCESS_LOCAL_WRITE));
+  slot_region_.reset(ibv_reg_mr(domain(), memory_.get(), size, unsigned{IBV_ACCESS_LOCAL_WRITE}));
   if (!slot_region_ && plan.lock_limit && (errno == ENOMEM || errno == EPERM)) {
     fail(ErrorCode::transport,
          "cannot register {}: locked memory is limited to {}. Raise `ulimit -l` (under Slurm, "
