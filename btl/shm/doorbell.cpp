@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "base/bytes.hpp"
@@ -17,9 +18,9 @@ constexpr std::chrono::seconds patience{300};
 
 struct SocketName {
   explicit SocketName(const Token& token) {
-    char* end = fmt::format_to(&address.sun_path[1], "mprt-");
+    char* end = std::ranges::copy(std::string_view("mprt-"), &address.sun_path[1]).out;
     for (const std::byte byte : token.bytes) {
-      end = fmt::format_to(end, "{:02x}", std::to_integer<unsigned>(byte));
+      end = std::ranges::copy(fmt::format("{:02x}", std::to_integer<unsigned>(byte)), end).out;
     }
     size = static_cast<socklen_t>(end - reinterpret_cast<char*>(&address));
   }
