@@ -17,7 +17,8 @@ enum class Direction : std::uint32_t { read, write };
 
 struct PostedCopy {
   /// The chunks [front, back) are not taken yet.
-  struct Untaken {
+  // Unless it is aligned, Clang 14 calls libatomic for it.
+  struct alignas(8) Untaken {
     std::uint32_t front;
     std::uint32_t back;
   };

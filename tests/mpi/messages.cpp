@@ -179,6 +179,7 @@ SCENARIO(threads_send_and_receive_at_once) {
   std::array<MPI_Comm, 4> comms{};
   for (MPI_Comm& comm : comms) MPI_Comm_dup(world, &comm);
   std::vector<std::jthread> threads;
+  threads.reserve(comms.size());
   for (int tag = 0; MPI_Comm & own : comms) {
     threads.emplace_back([&own, tag = tag++] {
       for (int round = 0; round < 40; ++round) {
