@@ -97,7 +97,7 @@ void Connector::hear_caller(Calls::iterator call) {
 
   const auto peer = alive ? call->heard.sender(host_.token(), call->terms) : std::nullopt;
   if (!peer || index_of(*peer) >= static_cast<std::size_t>(host_.job_size())) {
-    ++strangers_;
+    if (call->heard_size > 0) ++strangers_;  // A rank drops its spare calls without a word.
     return;
   }
   if (settled_.contains(*peer)) return;

@@ -90,6 +90,7 @@ Peer& Switchboard::peer_for(Rank rank) {
   std::vector<RailAddress> theirs(blob.size() / sizeof(RailAddress));
   std::memcpy(theirs.data(), blob.data(), blob.size());
   std::vector<RailAddress> ours;
+  ours.reserve(stations_.size());
   for (const Station& station : stations_) ours.push_back(station.rail->port().address);
   const std::vector<Pairing> pairings = pair_rails(ours, theirs, commons_.host.rank() < rank);
   if (pairings.empty()) {

@@ -339,7 +339,8 @@ TEST(Model, ReduceScatter) {
       group.back() = 8 * trial.count;
     }
     const auto bound = [&](int rank, int end) {
-      return bounds[trial.in_first(rank)][static_cast<std::size_t>(trial.local(rank) + end)] / 8;
+      const int index = trial.local(rank) + end;
+      return bounds[trial.in_first(rank)][static_cast<std::size_t>(index)] / 8;
     };
     trial.cluster.run([&](int rank, Operation& operation) {
       return coll::reduce_scatter(operation, state.in[rank].whole(),

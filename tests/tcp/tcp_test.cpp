@@ -273,7 +273,8 @@ TEST(TcpStranger, FuzzedGreetingsAreDroppedInSilence) {
     ::shutdown(stranger.get(), SHUT_WR);
     expect_silent_hangup(job, stranger);
   }
-  EXPECT_EQ(job[1].counter("tcp strangers dropped"), attempts.size());
+  EXPECT_EQ(job[1].counter("tcp strangers dropped"),
+            attempts.size() - static_cast<std::size_t>(std::ranges::count(attempts, Blob{})));
   EXPECT_EQ(job[1].attachments, 0);
 
   const Socket dribbler = call(terms.dialled);
