@@ -54,6 +54,7 @@ template <class Object>
 void erase(Call& call, Object& object, int key) {
   const auto found = find(object.attributes, key);
   if (found == object.attributes.end()) return;
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a callback may erase it.
   const Attribute attribute = *found;
   if (auto* on_delete = std::get<Callbacks<Object>>(attribute.keyval->callbacks).on_delete) {
     const auto invoke = [&] {

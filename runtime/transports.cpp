@@ -133,6 +133,7 @@ void Transports::open(Kind kind, bool required, const Factory& factory) {
 
 void Transports::exchange() {
   std::vector<Blob> addresses;
+  addresses.reserve(slots_.size());
   for (const auto& slot : slots_) addresses.push_back(slot->btl ? slot->btl->address() : Blob{});
   directory_.exchange(std::move(addresses), settings_.startup_timeout);
   for (const Kind kind : {shm, verbs, tcp}) {

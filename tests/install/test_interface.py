@@ -26,6 +26,8 @@ SETTINGS = {
     "MPRT_VERBS_GID_INDEX": "1",
     "MPRT_VERBS_CONNECTOR": "auto",
     "MPRT_TCP_INTERFACE": "lo",
+    "MPRT_EXPLAIN_AFTER": "0",
+    "MPRT_REPORT": "no",
 }
 
 FLAGS = [
