@@ -62,7 +62,9 @@ class Guest:
                 *("-device", f"virtio-net-pci,netdev=cable,romfile=,mac=52:54:00:00:00:0{node}"),
                 *("-netdev", f"dgram,id=cable,{','.join(paths)}"),
             ]
-        options = f"console=ttyS0 quiet panic=-1 mitigations=off NODE={node} HOSTS={hosts}"
+        # On a busy host, the kernel's check of its timer sees too few ticks, and panics.
+        options = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
+        options += f" NODE={node} HOSTS={hosts}"
         exported = "local,security_model=none,multidevs=remap"
         self._qemu = subprocess.Popen(
             [

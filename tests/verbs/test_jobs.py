@@ -172,7 +172,7 @@ def test_the_benchmark_shows_one_registration_for_a_reused_buffer(
     guest: Guest, build: Build
 ) -> None:
     output = succeeds(guest.job(build, 2, "benchmarks/registration", 65536, 20))
-    counts = dict(re.findall(r"^(\D+?) +(\d+) ", output, re.MULTILINE))
+    counts = dict(re.findall(r"^([A-Za-z_ ]+?) +(\d+) ", output, re.MULTILINE))
     assert counts == {"reused": "1", "MPI_Alloc_mem": "1", "mapped anew": "20"}
 
 
