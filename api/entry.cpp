@@ -28,7 +28,9 @@ void fail_finalized(const char* name) {
 
 void rethrow_located(const char* name, const Error& error) {
   last_error() = fmt::format("{}: {}", name, error.what());
-  throw Error(error.code(), runtime::process_engine->locate(last_error()));
+  const runtime::Engine& engine = *runtime::process_engine;
+  if (runtime::is_fatal(error)) engine.abort(1, engine.locate(error.what()));
+  throw Error(error.code(), engine.locate(last_error()));
 }
 
 void ViewBuffer::examine(const View& view) {

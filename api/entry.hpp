@@ -13,6 +13,8 @@ class Operation {
  public:
   [[nodiscard]] virtual bool done() const = 0;
   virtual void cancel(runtime::Engine& /*engine*/) {}
+  /// Its request is being destroyed.
+  virtual void give_up(runtime::Engine& engine) { cancel(engine); }
   /// Whether it could wait for ever on another rank's program.
   [[nodiscard]] virtual bool unmatched() const { return !done(); }
   /// For an operation that is done: destroys it, and then returns its status or throws its error.
@@ -48,8 +50,13 @@ struct Access {
   static Status finish(Request& request, runtime::Engine& engine) {
     request.active_ = false;
     if (request.operation_ != nullptr) {
-      request.status_ = std::exchange(request.operation_, nullptr)->finish(engine);
+      try {
+        request.status_ = std::exchange(request.operation_, nullptr)->finish(engine);
+      } catch (...) {
+        request.failure_ = std::current_exception();
+      }
     }
+    if (request.failure_) std::rethrow_exception(request.failure_);
     return request.status_;
   }
 };

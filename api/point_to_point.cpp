@@ -90,6 +90,9 @@ class Transfer final : public detail::Operation, public Pooled {
     return request_->state == pml::Request::State::unmatched;
   }
   void cancel(Engine& engine) override { engine.pml().cancel(*request_); }
+  void give_up(Engine& engine) override {
+    if (request_->role != pml::Request::Role::send) cancel(engine);
+  }
   Status finish(Engine& engine) override {
     pool().give_back(*this);
     return conclude(engine, *request_);

@@ -55,12 +55,12 @@ bool any_done(const Requests& requests, std::optional<std::size_t>& found) {
 }  // namespace
 
 Status Request::wait(Site site) {
-  if (operation_ == nullptr) {
+  if (operation_ == nullptr && !failure_) {
     active_ = false;
     return status_;
   }
   return enter("wait", site, [&](Call& call) {
-    call.wait_until([&] { return operation_->done(); });
+    call.wait_until([&] { return Access::done(*this); });
     return Access::finish(*this, call.engine());
   });
 }
@@ -82,7 +82,7 @@ void Request::abandon() noexcept {
   if (runtime::process_engine == nullptr) return operation_->discard();
   runtime::Engine& engine = *runtime::process_engine;
   Call call(engine, "~Request", {__builtin_return_address(0)});
-  operation_->cancel(engine);
+  operation_->give_up(engine);
 
   // The exception may be on its way past the Runtime, and must not hang before it gets there.
   if (std::uncaught_exceptions() > 0) {

@@ -96,6 +96,9 @@ Failure current_failure() {
   } catch (const Failure& failure) {
     return failure;
   } catch (const Error& error) {
+    if (state != nullptr && runtime::is_fatal(error)) {
+      state->engine.abort(1, state->engine.locate(error.what()));
+    }
     return {class_of(error.code()), error.what()};
   } catch (const std::bad_alloc&) {
     return {MPI_ERR_NO_MEM, "out of memory"};

@@ -94,6 +94,11 @@ std::size_t Peer::read_header(Bytes bytes) {
         tally_.sent += credit.amount;
         if (credit.closing != 0) pml_.closing_arrived(*this);
       });
+    case wire::Kind::withdraw:
+      return with_header<wire::Withdraw>(bytes, [&](const wire::Withdraw& withdraw) {
+        ++tally_.received;
+        pml_.withdraw_arrived(*this, withdraw.sender);
+      });
     case wire::Kind::accept:
       return with_header<wire::Accept>(bytes, rendezvous);
     case wire::Kind::window:

@@ -76,8 +76,7 @@ void Pml::decline_offers() {
     if (message.payload != nullptr || !message.peer->closing_) continue;
     matcher_.remove(message);
     declined_.push_back(message);
-    const auto offer = load<wire::Offer>(message.small.data());
-    message.peer->post(wire::Moved{.last = 1, .exposer = offer.sender});
+    message.peer->post(wire::Moved{.last = 1, .exposer = message.offer().sender});
   }
 }
 

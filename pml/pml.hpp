@@ -50,7 +50,7 @@ class Pml {
   [[nodiscard]] Request& iclaim(Envelope pattern);
   [[nodiscard]] Request& irecv(Message& claimed, const Buffer& buffer);
 
-  /// Cancels a receive or claim that has not matched. Any other request goes on.
+  /// Cancels a request that has not matched; a send, only once its receiver has agreed.
   void cancel(Request& request);
   /// Calls `waiter` from a later progress() once the request is done, also if it is done already.
   void notify(Request& request, Waiter& waiter);
@@ -133,6 +133,7 @@ class Pml {
   // receive.cpp
   void eager_arrived(Peer& from, Envelope envelope, std::uint64_t size, Request* receive);
   void offer_arrived(Peer& from, const wire::Offer& offer);
+  void withdraw_arrived(Peer& from, PoolId sender);
   Message& keep(Peer& from, Envelope envelope, std::uint64_t size, Request* claim);
   void hand_over(Message& message, Request& claim);
   void consume(Message& message, Request& receive);

@@ -109,7 +109,7 @@ void Pml::consume(Message& message, Request& receive) {
   if (monitor_ != nullptr) monitor_->taken(message);
   match(receive, message.envelope, message.size);
   if (message.payload == nullptr) {
-    rendezvous_.accept(from, receive, load<wire::Offer>(message.small.data()));
+    rendezvous_.accept(from, receive, message.offer());
     messages_.give_back(message);
   } else if (message.fetch != nullptr) {
     message.taker = &receive;
@@ -168,10 +168,23 @@ Request& Pml::irecv(Message& claimed, const Buffer& buffer) {
 }
 
 void Pml::cancel(Request& request) {
-  if (request.role == Request::Role::send || request.state != Request::State::unmatched) return;
+  if (request.state != Request::State::unmatched) return;
+  if (request.role == Request::Role::send) {
+    return request.peer->post(wire::Withdraw{.sender = request.offer});
+  }
   matcher_.withdraw(request);
   request.size = 0;
   finish(request, Request::State::cancelled);
+}
+
+void Pml::withdraw_arrived(Peer& from, PoolId sender) {
+  for (Message& message : matcher_.messages()) {
+    if (message.peer == &from && message.payload == nullptr && message.offer().sender == sender) {
+      matcher_.remove(message);
+      messages_.give_back(message);
+      return from.post(wire::Moved{.last = 1, .withdrawn = 1, .exposer = sender});
+    }
+  }
 }
 
 // An allowance is never taken back, so a quarter of the limit is kept for fetching.

@@ -42,7 +42,7 @@ void Rendezvous::offer(Peer& to, Request& send, wire::Offer offer) {
   Transfer& transfer = begin(to, send, Method::get, send.size);
   offer.envelope = send.envelope;
   offer.size = send.size;
-  offer.sender = transfer.id();
+  offer.sender = send.offer = transfer.id();
   if (offer.wants_rdma != 0 && pml_.settings_.rendezvous != Protocol::put && to.settle() &&
       to.endpoint().limits().max_transfer != 0) {
     offer.first = open_window(transfer).value_or(wire::Span{});
@@ -116,6 +116,7 @@ void Rendezvous::arrived(Peer& from, const wire::Moved& moved) {
       (moved.last != 0 && !transfer.sending() && moved.offset != transfer.size)) {
     from.reject("word of bytes that it cannot have moved");
   }
+  if (moved.withdrawn != 0) return pml_.finish(end(transfer), Request::State::cancelled);
   if (moved.last != 0) return pml_.finish(end(transfer));
   close_windows(transfer, moved.offset);
   expose(transfer);

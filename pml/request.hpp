@@ -40,6 +40,8 @@ struct Message : Pooled, Link<> {
   Request* fetch = nullptr;  // Until that has arrived.
   Request* taker = nullptr;  // A receive that has matched meanwhile.
   std::array<Index<Message>::Entry, 4> entries;  // One for each way of using wildcards.
+
+  [[nodiscard]] wire::Offer offer() const { return load<wire::Offer>(small.data()); }
 };
 
 struct Request : Pooled, Link<> {
@@ -62,6 +64,7 @@ struct Request : Pooled, Link<> {
   Index<Request>::Entry entry;
   std::uint64_t stamp = 0;     // The order of posting.
   Peer* peer = nullptr;        // Of a send.
+  PoolId offer;                // Of a send by rendezvous.
   Message* claimed = nullptr;  // Of a claim that is done.
   std::shared_ptr<const Layout> layout;
 

@@ -13,7 +13,7 @@ namespace mprt::pml::wire {
 static_assert(std::endian::native == std::endian::little);
 
 /// The first byte of every header.
-enum class Kind : std::uint8_t { eager = 1, offer, accept, window, moved, data, credit };
+enum class Kind : std::uint8_t { eager = 1, offer, accept, window, moved, data, credit, withdraw };
 
 /// How the bytes of a rendezvous travel.
 enum class Method : std::uint8_t { get, put, copy };
@@ -75,7 +75,8 @@ struct Window {
 struct Moved {
   Kind kind = Kind::moved;
   std::uint8_t last = 0;
-  std::array<std::uint8_t, 6> unused{};
+  std::uint8_t withdrawn = 0;  // Answers a Withdraw that came in time.
+  std::array<std::uint8_t, 5> unused{};
   PoolId exposer;
   std::uint64_t offset = 0;  // Every byte before it.
 };
@@ -85,6 +86,13 @@ struct Data {
   std::array<std::uint8_t, 7> unused{};
   PoolId receiver;
   std::uint64_t offset = 0;  // The payload runs from here to the end of the transfer.
+};
+
+/// Takes back an Offer, unless that has matched.
+struct Withdraw {
+  Kind kind = Kind::withdraw;
+  std::array<std::uint8_t, 7> unused{};
+  PoolId sender;
 };
 
 struct Credit {

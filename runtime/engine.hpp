@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <mprt/error.hpp>
 
 #include "base/descriptor.hpp"
 #include "runtime/communicator.hpp"
@@ -17,6 +18,11 @@ namespace mprt::runtime {
 class Call;
 class Recorder;
 class Witness;
+
+/// Whether messages may have been lost, so that the job cannot go on.
+inline bool is_fatal(const Error& error) {
+  return error.code() == ErrorCode::transport || error.code() == ErrorCode::protocol;
+}
 
 class Engine {
  public:

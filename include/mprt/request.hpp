@@ -2,6 +2,7 @@
 
 #include <array>
 #include <concepts>
+#include <exception>
 #include <functional>
 #include <mprt/buffer.hpp>
 #include <mprt/types.hpp>
@@ -16,12 +17,12 @@ struct Access;
 }  // namespace detail
 
 /// An operation in progress. Its buffer must be left alone until wait() or test() has said that it
-/// is done. A request is active until then, and afterwards gives the same status again.
+/// is done. A request is active until then, and afterwards gives the same status or error.
 class [[nodiscard, gnu::visibility("default")]] Request {
  public:
   /// Not active.
   Request() = default;
-  Request(Request&& other) noexcept { swap(other); }
+  Request(Request && other) noexcept { swap(other); }
   Request& operator=(Request&& other) noexcept {
     Request(std::move(other)).swap(*this);
     return *this;
@@ -34,7 +35,7 @@ class [[nodiscard, gnu::visibility("default")]] Request {
   /// These two throw if the operation failed, as a receive does whose buffer is too small.
   Status wait(Site site = Site());
   std::optional<Status> test(Site site = Site());
-  /// Cancels a receive that has not matched; the status of wait() tells whether it did.
+  /// Cancels a send or receive that has not matched; the status of wait() tells whether it did.
   void cancel();
   [[nodiscard]] bool active() const { return active_; }
 
@@ -44,10 +45,11 @@ class [[nodiscard, gnu::visibility("default")]] Request {
  private:
   friend detail::Access;
 
-  void swap(Request& other) noexcept {
+  void swap(Request & other) noexcept {
     std::swap(operation_, other.operation_);
     std::swap(storage_, other.storage_);
     std::swap(status_, other.status_);
+    std::swap(failure_, other.failure_);
     std::swap(active_, other.active_);
   }
   void abandon() noexcept;
@@ -55,6 +57,7 @@ class [[nodiscard, gnu::visibility("default")]] Request {
   detail::Operation* operation_ = nullptr;  // Null once it is done.
   std::unique_ptr<detail::Storage> storage_;
   Status status_;
+  std::exception_ptr failure_;
   bool active_ = false;
 };
 

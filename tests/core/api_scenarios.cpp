@@ -27,13 +27,6 @@ static_assert(!Receives<std::vector<int>> && !Receives<int> && !Receives<const s
 static_assert(!Receives<std::span<const int>> && !Receives<Strided<const int>>);
 static_assert(!std::is_copy_constructible_v<Request> && !std::is_convertible_v<int, Tag>);
 
-/// Returns once the right-hand neighbour has come as far.
-void meet_right(Scene& scene) {
-  const Comm& world = scene.world;
-  int token = 0;
-  world.sendrecv(0, scene.left(), Tag{100}, token, scene.right(), Tag{100});
-}
-
 const Scenario requests("requests", [](Scene& scene) {
   const Comm& world = scene.world;
   std::array<int, 3> in{};
@@ -42,28 +35,40 @@ const Scenario requests("requests", [](Scene& scene) {
     all.push_back(world.irecv(in.at(static_cast<std::size_t>(tag)), scene.left(), Tag{tag}));
   }
   check(!all[0].test() && !test_all(all) && !test_any(all[0], all[1]));
-  meet_right(scene);
+  world.barrier();
   world.send(11, scene.right(), Tag{1});
   check(wait_any(all) == 1 && in[1] == 11 && !all[1].active() && all[1].wait().tag == Tag{1});
 
   all[0].cancel();
   check(all[0].wait().cancelled);
-  meet_right(scene);
+  world.barrier();
   Request send = world.isend(22, scene.right(), Tag{2});
   while (!test_all(all[2], send)) continue;
   check(in == std::array{0, 11, 22} && !wait_any(all));
 
   // A receive that is destroyed takes no later message.
   static_cast<void>(world.irecv(in[0], scene.left(), Tag{3}));
-  meet_right(scene);
+  world.barrier();
   const Status status = world.sendrecv(33, scene.right(), Tag{3}, in[1], scene.left(), Tag{3});
   check(in[0] == 0 && in[1] == 33 && status.source == scene.left() && status.bytes == sizeof(int));
 
   Request synchronous = world.issend(44, scene.right(), Tag{4});
   check(world.probe(any_source, Tag{4}).bytes == sizeof(int) && !world.iprobe(any_source, Tag{5}));
   check(!synchronous.test());
-  meet_right(scene);
+  world.barrier();
   check(world.recv<int>(any_source, Tag{4}).value == 44);
+
+  Request withdrawn = world.issend(55, scene.right(), Tag{6});
+  withdrawn.cancel();
+  check(withdrawn.wait().cancelled);
+
+  // Each failure stays with its request.
+  std::array<char, 2> small{};
+  std::array failing{world.irecv(small[0], scene.left(), Tag{7}),
+                     world.irecv(small[1], scene.left(), Tag{7})};
+  for (const int value : {1, 2}) world.send(value, scene.right(), Tag{7});
+  error_of(ErrorCode::truncated, [&] { wait_all(failing); });
+  for (Request& each : failing) error_of(ErrorCode::truncated, [&] { each.wait(); });
 
   world.send(1, no_rank, Tag{0});
   check(world.recv(in, no_rank, Tag{0}).source == no_rank && in[0] == 0);

@@ -97,6 +97,26 @@ TEST(Credit, ASendWithoutItIsStillBufferedWhileThereIsRoomToSpare) {
   }
 }
 
+TEST(Rendezvous, AnOfferCanBeWithdrawnUntilItHasMatched) {
+  HostileNetwork network(2, 1, {}, {});
+  const Blob withdrawn = patterned(1000);
+  const Blob kept = patterned(999);
+  pml::Request* early = network.pml(0).isend(second, 0, 0, Buffer::of(withdrawn));
+  pml::Request* late = network.pml(0).isend(second, 0, 0, Buffer::of(kept));
+  network.pml(0).cancel(*early);
+  network.pml(0).cancel(*early);
+  network.settle();
+  EXPECT_TRUE(early->cancelled() && !late->done());
+
+  Blob in(999);
+  static_cast<void>(network.pml(1).irecv(from_first, Buffer::of(in)));
+  network.pml(0).cancel(*late);
+  network.settle();
+  EXPECT_TRUE(late->done() && !late->cancelled());
+  EXPECT_EQ(in, kept);
+  EXPECT_EQ(network.regions_held(), 0U);
+}
+
 TEST(Closing, DeclinesAnOfferOnlyOnceBothRanksHaveClosed) {
   for (const int first_to_close : {0, 1}) {
     HostileNetwork network(2, 1, {}, {});
