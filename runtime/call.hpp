@@ -39,6 +39,7 @@ class Call {
     while (!done()) {
       if (engine_.progress()) {
         spell = {};
+        engine_.idler().busy();
       } else {
         engine_.idler().idle(spell, *this, goal);
       }
@@ -57,6 +58,7 @@ class Call {
         engine_.idler().found_nothing(*this);
         break;
       }
+      engine_.idler().busy();
     }
     return done();
   }

@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 
 /// Long enough that a reply to a small message never finds the rank in a system call.
 constexpr auto spin_before_yielding = 100us;
+constexpr auto long_nap = 500ms;  // Deadlines and questions are seen to between naps.
 constexpr std::uint32_t polls_between_rests = 256;
 
 }  // namespace
@@ -61,6 +62,14 @@ void Idler::found_nothing(const Call& call) noexcept try {
   engine_.abort(1, engine_.locate(error.what()));
 }
 
+void Idler::look_up() noexcept try {
+  glance();
+  wake_sleepers();
+  give_way();
+} catch (const std::exception& error) {
+  engine_.abort(1, engine_.locate(error.what()));
+}
+
 // A rank that never gets to sleep must still see connection requests and device events.
 bool Idler::glance() {
   if (!engine_.transports().networked()) return false;
@@ -71,13 +80,16 @@ bool Idler::glance() {
 /// True if something happened.
 bool Idler::sleep() {
   if (watched_) {
-    std::unique_lock held(mutex_, std::adopt_lock);
-    const int depth = depth_;
-    holder_ = std::thread::id{};
-    signal_.wait(held);
-    holder_ = std::this_thread::get_id();
-    depth_ = depth;
-    held.release();
+    // Through lock(), so that a spinning thread sees that this one wants its turn.
+    struct {
+      Idler& idler;
+      int depth = 0;
+      void lock() const { idler.lock(depth); }
+      void unlock() { depth = idler.unlock(); }
+    } held{*this};
+    ++awaiting_signal_;
+    signal_.wait_for(held, long_nap);
+    --awaiting_signal_;
     return false;
   }
 
@@ -86,7 +98,7 @@ bool Idler::sleep() {
   bool happened = engine_.progress();
   if (!happened && !nap(1ms)) {
     happened = engine_.progress();
-    if (!happened) nap(500ms);
+    if (!happened) nap(long_nap);
   }
   happened |= poller_.dispatch();
   engine_.transports().woken();
@@ -110,7 +122,7 @@ void Idler::wake() const noexcept { ::eventfd_write(alarm_.get(), 1); }
 void Idler::wake_sleepers() {
   if (!threaded_) return;
   ++epoch_;
-  signal_.notify_all();
+  if (awaiting_signal_ != 0) signal_.notify_all();
   if (watched_ && !std::exchange(watcher_woken_, true)) wake();
 }
 

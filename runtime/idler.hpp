@@ -29,11 +29,18 @@ class Idler {
 
   /// For a waiting call, after a progress() that found nothing.
   [[gnu::always_inline]] void idle(Spell& spell, const Call& call, Goal goal) {
-    if ((++spell.polls & spin_mask_) == 0)
+    if ((++spell.polls & spin_mask_) == 0) {
       rest(spell, call, {goal.request, goal.probe, goal.has_deadline});
+    }
   }
   /// The same, for a call that does not wait.
   void found_nothing(const Call& call) noexcept;
+  /// After a progress() that found something. A rank that is never idle has duties too.
+  [[gnu::always_inline]] void busy() {
+    if (++finds_ % 64 == 0) [[unlikely]] {
+      look_up();
+    }
+  }
   /// Ends a sleep. Any thread may call it, without the lock.
   void wake() const noexcept;
 
@@ -55,6 +62,7 @@ class Idler {
 
  private:
   void rest(Spell& spell, const Call& call, Goal goal) noexcept;
+  void look_up() noexcept;
   bool glance();
   bool sleep();
   bool nap(std::chrono::milliseconds length);
@@ -64,6 +72,7 @@ class Idler {
   int unlock();
 
   std::uint32_t spin_mask_;
+  std::uint32_t finds_ = 0;
   bool attended_ = false;
   bool threaded_ = false;
   bool oversubscribed_ = false;
@@ -83,7 +92,8 @@ class Idler {
   std::atomic<std::uint32_t> turns_ = 0;  // How often it has been taken.
 
   // One sleeping thread, the watcher, waits on the poller. Any others wait for a signal from it.
-  std::condition_variable signal_;
+  std::condition_variable_any signal_;
+  int awaiting_signal_ = 0;
   bool watched_ = false;
   bool watcher_woken_ = false;
 };

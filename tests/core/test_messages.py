@@ -188,6 +188,11 @@ def test_threads_send_and_receive_at_once(build: Build, route: str) -> None:
     play(build, 2, "threads", env=ROUTES[route])
 
 
+@both_transports
+def test_a_busy_rank_serves_new_peers_and_its_other_threads(build: Build, route: str) -> None:
+    play(build, 3, "besieged", env=ROUTES[route])
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [([], "the destination is 123"), (["held"], "no other rank has matched")],

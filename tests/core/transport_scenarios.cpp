@@ -235,5 +235,33 @@ const Scenario threads(
     },
     Threads::multiple);
 
+// Rank 0 is kept busy by rank 1 until it has heard from rank 2, whose connection is new. One of its
+// threads waits for that, and sleeps while another does the polling.
+const Scenario besieged(
+    "besieged",
+    [](Scene& scene) {
+      const Comm& world = scene.world;
+      constexpr int most = 20'000'000;
+      if (scene.rank() == 0) {
+        const std::jthread listener([&] {
+          std::this_thread::sleep_for(20ms);
+          world.send(world.recv<int>(2, Tag{0}).value, 1, Tag{1});
+        });
+        int count = 0;
+        for (int more = 1; more != 0; ++count) world.recv(more, 1, Tag{0});
+        check(count < most);
+      } else if (scene.rank() == 1) {
+        std::this_thread::sleep_for(50ms);
+        auto stop = world.irecv<int>(0, Tag{1});
+        for (int count = 0; count < most && !stop.test(); ++count) world.send(1, 0, Tag{0});
+        world.send(0, 0, Tag{0});
+        check(stop.wait().value == 7);
+      } else {
+        std::this_thread::sleep_for(100ms);
+        world.send(7, 0, Tag{0});
+      }
+    },
+    Threads::multiple);
+
 }  // namespace
 }  // namespace mprt::test
