@@ -39,14 +39,13 @@ std::optional<pml::Envelope> pattern_of(const Communicator& communicator, int so
 }
 
 pml::Request* start_sending(const Comm& comm, const View& view, int destination, Tag tag,
-                            bool synchronous) {
+                            pml::Mode mode) {
   const Communicator& communicator = Access::communicator(comm);
   check_rank(communicator, destination, "destination");
   check_tag(tag);
   const ViewBuffer buffer(view);
   if (destination == no_rank) return nullptr;
-  return communicator.isend(buffer.get(), destination, tag.value,
-                            synchronous ? pml::Mode::synchronous : pml::Mode::standard);
+  return communicator.isend(buffer.get(), destination, tag.value, mode);
 }
 
 pml::Request* start_receiving(Engine& engine, const Comm& comm, const View& view, int source,
@@ -173,7 +172,8 @@ bool look(Call& call, const std::optional<pml::Envelope>& pattern, Status& statu
 void Comm::send_view(const View& view, int destination, Tag tag, Mode mode, Site site) const {
   const bool synchronous = mode == Mode::synchronous;
   enter(synchronous ? "ssend" : "send", site, [&](Call& call) {
-    await(call, start_sending(*this, view, destination, tag, synchronous));
+    await(call, start_sending(*this, view, destination, tag,
+                              synchronous ? pml::Mode::synchronous : pml::Mode::blocking));
   });
 }
 
@@ -181,8 +181,10 @@ Request Comm::isend_view(const View& view, int destination, Tag tag, Mode mode,
                          std::unique_ptr<detail::Storage> storage) const {
   const bool synchronous = mode == Mode::synchronous;
   return enter(synchronous ? "issend" : "isend", nowhere, [&](Call& /*call*/) {
-    return Access::request(Transfer::of(start_sending(*this, view, destination, tag, synchronous)),
-                           std::move(storage));
+    return Access::request(
+        Transfer::of(start_sending(*this, view, destination, tag,
+                                   synchronous ? pml::Mode::synchronous : pml::Mode::standard)),
+        std::move(storage));
   });
 }
 
@@ -212,7 +214,7 @@ Status Comm::sendrecv_view(const View& out, int destination, Tag send_tag, const
     // Neither half starts unless both are sound.
     const auto pattern = pattern_of(Access::communicator(*this), source, receive_tag);
     const ViewBuffer buffer(in);
-    pml::Request* send = start_sending(*this, out, destination, send_tag, false);
+    pml::Request* send = start_sending(*this, out, destination, send_tag, pml::Mode::standard);
     pml::Request* receive = pattern ? &call.engine().pml().irecv(*pattern, buffer.get()) : nullptr;
     await(call, send);
     return await(call, receive);

@@ -28,6 +28,7 @@ inline constexpr std::size_t max_header_size = 64;
 /// What a lane can do. It may change until the lane has carried its first byte either way.
 struct Limits {
   std::uint64_t eager_size = 0;      // Up to here, sending at once beats a rendezvous.
+  std::uint64_t attended_size = 0;   // Up to here, the lane beats RDMA if the sender stays to help.
   std::uint64_t max_transfer = 0;    // The largest get or put that both ends allow; 0 without RDMA.
   std::uint64_t fragment_size = 0;   // The preferred size of a get or put.
   std::uint32_t pipeline_depth = 1;  // The preferred number of them in flight.

@@ -22,7 +22,8 @@ struct Outgoing {
 
   /// Null if the send is done already.
   template <Mode mode = Mode::standard>
-  [[gnu::always_inline]] pml::Request* start(Call& call, const Comm& comm) const {
+  [[gnu::always_inline]] pml::Request* start(Call& call, const Comm& comm,
+                                             pml::Mode ordinary = pml::Mode::standard) const {
     if (!real) [[unlikely]] {
       return nullptr;
     }
@@ -30,9 +31,8 @@ struct Outgoing {
       send_buffered(call, comm, buffer, destination, tag);
       return nullptr;
     }
-    return comm.communicator->isend(
-        buffer, destination, tag,
-        mode == Mode::synchronous ? pml::Mode::synchronous : pml::Mode::standard);
+    return comm.communicator->isend(buffer, destination, tag,
+                                    mode == Mode::synchronous ? pml::Mode::synchronous : ordinary);
   }
 
   Buffer buffer;
@@ -75,7 +75,7 @@ template <Mode mode>
                                         MPI_Datatype type, int destination, int tag,
                                         In<Comm> comm) {
   const Outgoing message(address, count, type, destination, tag, *comm->communicator);
-  if (pml::Request* transfer = message.start<mode>(call, *comm)) {
+  if (pml::Request* transfer = message.start<mode>(call, *comm, pml::Mode::blocking)) {
     finish(call, *transfer, MPI_STATUS_IGNORE);
   }
 }

@@ -30,7 +30,11 @@ class Router {
   std::vector<btl::Btl*> polled_;
 };
 
-enum class Mode : std::uint8_t { standard, synchronous };
+enum class Mode : std::uint8_t {
+  standard,
+  blocking,  // The same, by a caller that will make progress until it is done.
+  synchronous,
+};
 
 class Pml {
  public:
@@ -186,7 +190,7 @@ inline Request* Pml::isend(Address to, int source, int tag, const Buffer& buffer
   const Envelope envelope{to.context, source, tag};
   const std::uint64_t size = buffer.size;
   if (size >= target.fast_below_ || size + Message::overhead > target.credit_ ||
-      !target.backlog_.empty() || mode != Mode::standard) [[unlikely]] {
+      !target.backlog_.empty() || mode == Mode::synchronous) [[unlikely]] {
     return send_slowly(target, envelope, buffer, mode);
   }
   target.credit_ -= size + Message::overhead;

@@ -29,7 +29,7 @@ void Pml::collect_credit(const Peer& from, std::uint64_t wanted) try {
 
 Request* Pml::send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mode mode) {
   const bool small = buffer.size <= to.eager_limit_;
-  const bool eager = small && mode == Mode::standard;
+  const bool eager = small && mode != Mode::synchronous;
   const std::uint64_t cost = buffer.size + Message::overhead;
   if (eager) collect_credit(to, cost);
 
@@ -42,7 +42,9 @@ Request* Pml::send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mod
     return &request;
   }
   Request& request = start_send(to, envelope, buffer);
-  const bool wants_rdma = buffer.contiguous() && (!small || buffer.size > 32 * KiB);
+  const bool attended = mode == Mode::blocking && settings_.rendezvous == Protocol::automatic &&
+                        buffer.size <= to.endpoint().limits().attended_size;
+  const bool wants_rdma = buffer.contiguous() && !attended && (!small || buffer.size > 32 * KiB);
   rendezvous_.offer(to, request, {.wants_rdma = wants_rdma, .starved = eager});
   return &request;
 }

@@ -20,6 +20,7 @@ Lane::Lane(const Segment& segment, const Doorbell& doorbell, std::size_t self, s
               in_.ring().copies),
       copying_(copying) {
   limits_ = {.eager_size = segment.ring_capacity() / 2,
+             .attended_size = 4 * segment.ring_capacity(),
              .max_transfer = settings.cross_memory_attach ? GiB : 0,
              .fragment_size = 64 * MiB,
              .pipeline_depth = 2};
@@ -35,6 +36,7 @@ std::uint64_t Lane::send(Bytes header, const Buffer& payload, std::uint64_t offs
   std::memcpy(body, header.data(), usual_header);
   copy_bytes(body + usual_header, payload.base + offset, size);
   out_.publish(Label::size_of, usual_header + size);
+  out_.prepare(3, 4);
   announce();
   return usual_header + size;
 }
@@ -44,7 +46,7 @@ std::uint64_t Lane::send(Bytes header, const Buffer& payload, std::uint64_t offs
 std::uint64_t Lane::send_packets(Bytes header, const Buffer& payload, std::uint64_t offset,
                                  std::uint64_t size) {
   const std::size_t step =
-      std::clamp(round_up(size / 8, 2 * KiB), 2 * KiB, Ring::largest_payload(out_.capacity()));
+      std::clamp(round_up(size / 4, 2 * KiB), 2 * KiB, Ring::largest_payload(out_.capacity()));
   std::uint64_t taken = 0;
   do {
     const std::size_t part = std::min(size, step);
@@ -63,6 +65,7 @@ std::uint64_t Lane::send_packets(Bytes header, const Buffer& payload, std::uint6
     offset += part;
     size -= part;
   } while (size != 0);
+  out_.prepare(1, std::min<std::size_t>(taken / line_size + 1, 17));
   return taken;
 }
 

@@ -54,6 +54,15 @@ struct Label {
   std::uint64_t bits;
 };
 
+/// Asks for a line in order to write it. Every x86-64 has the instruction or ignores it.
+[[gnu::always_inline]] inline void prefetch_to_write(const std::byte* line) {
+#ifdef __x86_64__
+  asm("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 class RingEnd {
  public:
   RingEnd(Mapping memory, std::size_t capacity) : memory_(std::move(memory)), mask_(capacity - 1) {}
@@ -96,6 +105,14 @@ class RingWriter : public RingEnd {
       Label::at(packet_).store(0, std::memory_order_relaxed);
     }
     Label::at(packet).store(Label::make(position, begin, size), std::memory_order_release);
+  }
+
+  /// Takes lines of the next packets out of the reader's cache ahead of time. Not the first, on
+  /// which it spins.
+  [[gnu::always_inline]] void prepare(std::size_t from_line, std::size_t to_line) const {
+    for (std::size_t line = from_line; line < to_line; ++line) {
+      prefetch_to_write(packet_ + line * line_size);
+    }
   }
 
  private:

@@ -94,7 +94,7 @@ std::optional<std::size_t> Copier::post(Fragment& fragment, Direction direction)
   posted.owner_address = address_of(fragment.local);
   posted.helper_address = fragment.remote_address;
   posted.size = fragment.size;
-  posted.chunk_size = std::clamp(round_up(fragment.size / 8, 4 * KiB), 64 * KiB, 256 * KiB);
+  posted.chunk_size = std::clamp(round_up(fragment.size / 4, 4 * KiB), 32 * KiB, 512 * KiB);
   posted.untaken.store({0, chunks_of(posted)}, std::memory_order_release);
   return place;
 }

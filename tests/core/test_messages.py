@@ -74,6 +74,7 @@ def test_messages_are_split_into_fragments(build: Build, protocol: str) -> None:
 def test_sizes_at_slot_boundaries_survive_wraps_of_the_ring(build: Build, route: str) -> None:
     play(build, 2, "wraps", 30_000, 0, "32-33", "40-41", "64-65", env=ROUTES[route])
     play(build, 2, "wraps", 2000, *around(KIB, 2 * KIB, 32 * KIB, reach=1), env=ROUTES[route])
+    play(build, 2, "wraps", 5, *around(256 * KIB, 2 * MIB, reach=1), env=ROUTES[route])
 
 
 @pytest.mark.parametrize("route", ["shm", "tcp"])
