@@ -1,6 +1,6 @@
 # libmprt holds everything, so that a program that uses both interfaces has one runtime.
 mprt_library = shared_library('mprt',
-  dependencies: [api, get_variable('mpi_bindings', [])],
+  dependencies: [api, mpi_bindings],
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',
   version: meson.project_version(),
@@ -17,7 +17,9 @@ abi_stubs = custom_target('abi_stubs',
   capture: true)
 mpi_abi_library = shared_library('mpi_abi', abi_stubs,
   c_args: '-O0',
-  link_args: ['-Wl,--filter=libmprt.so.0', '-Wl,-rpath,$ORIGIN'],
+  link_args: '-Wl,--filter=libmprt.so.0',
+  build_rpath: '$ORIGIN',
+  install_rpath: '$ORIGIN',
   soversion: '1',
   install: true)
 mpi_abi = declare_dependency(link_with: mpi_abi_library, dependencies: public_headers)

@@ -145,6 +145,11 @@ SCENARIO(requests_complete_in_the_order_of_arrival) {
   MPI_Wait(requests.data(), statuses.data());
   MPI_Test_cancelled(statuses.data(), &flag);
   EXPECT(flag == 1);
+  MPI_Issend(&count, 1, MPI_INT, 0, 77, MPI_COMM_WORLD, requests.data());
+  MPI_Cancel(requests.data());
+  MPI_Wait(requests.data(), statuses.data());
+  MPI_Test_cancelled(statuses.data(), &flag);
+  EXPECT(flag == 1);
   MPI_Testsome(4, requests.data(), &count, indices.data(), MPI_STATUSES_IGNORE);
   EXPECT(count == MPI_UNDEFINED);
 }
