@@ -104,7 +104,7 @@ mprt::ErrorCode failure_of_a_send_to(const mprt::Comm& world, int destination) {
 
 static_assert(int(mprt::ErrorCode::invalid_argument) == 1 && int(mprt::ErrorCode::system) == 13);
 // Programs hold these by value, so their layout is part of the library's binary interface.
-static_assert(sizeof(void*) != 8 || (sizeof(mprt::Status) == 24 && sizeof(mprt::Request) == 48 &&
+static_assert(sizeof(void*) != 8 || (sizeof(mprt::Status) == 24 && sizeof(mprt::Request) == 56 &&
                                      sizeof(mprt::Comm) == 24 && sizeof(mprt::Runtime) == 24));
 
 int main() {
