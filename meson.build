@@ -16,6 +16,7 @@ hwloc = dependency('hwloc', version: '>= 2.0', include_type: 'system')
 ibverbs = dependency('libibverbs')
 rdmacm = dependency('librdmacm')
 public_headers = declare_dependency(include_directories: 'include')
+precompiled = meson.project_source_root() / 'base/pch/standard.hpp'
 
 # The source root is on no include path. Each folder is seen through a link of its own, which only
 # the folders above it are given, so an include that points upwards does not compile.

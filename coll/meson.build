@@ -6,5 +6,6 @@ coll_arguments = meson.get_compiler('cpp').get_supported_arguments(
 coll_library = static_library('coll',
   'background.cpp', 'combining.cpp', 'exchanges.cpp', 'label.cpp', 'memory.cpp', 'operation.cpp',
   'reducer.cpp', 'reductions.cpp', 'rooted.cpp', 'scans.cpp', 'team.cpp',
-  cpp_args: coll_arguments, dependencies: coll_needs)
+  cpp_args: coll_arguments, cpp_pch: precompiled,
+  dependencies: coll_needs)
 coll = declare_dependency(link_with: coll_library, dependencies: coll_needs)

@@ -8,6 +8,7 @@ launcher_library = static_library('launcher',
   'explain/timeline.cpp', 'explain/trace.cpp',
   'head/console.cpp', 'head/head.cpp', 'head/keyboard.cpp', 'head/lines.cpp', 'head/link.cpp',
   'head/observers.cpp', 'head/verdict.cpp',
+  cpp_pch: precompiled,
   dependencies: [launcher_needs, pmix])
 launcher = declare_dependency(link_with: launcher_library, dependencies: launcher_needs)
 

@@ -23,5 +23,6 @@ mpi_library = static_library('mpi_bindings',
   'type_constructors.cpp',
   'types.cpp',
   'unsupported.cpp',
+  cpp_pch: precompiled,
   dependencies: mpi_needs)
 mpi_bindings = declare_dependency(link_whole: mpi_library, dependencies: mpi_needs)

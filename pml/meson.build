@@ -2,5 +2,6 @@ pml_needs = [btl, sees['pml']]
 pml_library = static_library('pml',
   'activity.cpp', 'inbox.cpp', 'matcher.cpp', 'pipeline.cpp', 'pml.cpp', 'receive.cpp',
   'rendezvous.cpp', 'send.cpp',
+  cpp_pch: precompiled,
   dependencies: pml_needs)
 pml = declare_dependency(link_with: pml_library, dependencies: pml_needs)

@@ -19,5 +19,6 @@ runtime_library = static_library('runtime',
   'process.cpp',
   'settings.cpp',
   'transports.cpp',
+  cpp_pch: precompiled,
   dependencies: runtime_needs)
 runtime = declare_dependency(link_with: runtime_library, dependencies: runtime_needs)
