@@ -38,15 +38,14 @@ void Idler::rest(Spell& spell, const Call& call, Goal goal) noexcept try {
   vigils_.push_back(vigil);
   engine_.witness().waiting(vigils_, epoch_, now);
   if (recorder_ != nullptr) recorder_->waiting(now, waited);
-  if (glance()) {
+  const bool tired = waited >= spin_time_;
+  if (glance() || (tired && sleep())) {
     spell = {};
-  } else if (waited < spin_time_) {
+  } else if (tired) {
+    spell.polls = spin_mask_;  // Back to sleep after one poll.
+  } else {
     give_way();
     if (oversubscribed_ || waited > spin_before_yielding) ::sched_yield();
-  } else if (sleep()) {
-    spell = {};
-  } else {
-    spell.polls = spin_mask_;  // Back to sleep after one poll.
   }
 } catch (const std::exception& error) {
   engine_.abort(1, engine_.locate(error.what()));

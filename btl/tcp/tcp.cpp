@@ -93,8 +93,8 @@ class Tcp final : public Btl {
 
   /// While TCP is quiet most polls are skipped, so that other BTLs do not pay for its system call.
   bool rests() {
-    if (++empty_polls_ < polls_until_quiet || empty_polls_ % quiet_polls_per_look == 0)
-      return false;
+    ++empty_polls_;
+    if (empty_polls_ < polls_until_quiet || empty_polls_ % quiet_polls_per_look == 0) return false;
     const auto tick = coarse_time();
     return std::exchange(last_tick_, tick) == tick;
   }

@@ -15,7 +15,9 @@ void run(const std::string& command) {
 }
 
 void exchange(Scene& scene, std::span<std::byte> out, std::span<std::byte> in, int round) {
-  const auto seed_of = [round](int rank) { return static_cast<std::uint64_t>(round * 100 + rank); };
+  const auto seed_of = [round](int rank) {
+    return static_cast<std::uint64_t>(round) * 100 + static_cast<std::uint64_t>(rank);
+  };
   fill_pattern(out, seed_of(scene.rank()));
   Request receive = scene.world.irecv(in, scene.left(), Tag{0});
   scene.world.send(out, scene.right(), Tag{0});
@@ -48,6 +50,7 @@ const Scenario disturbed("disturbed", [](Scene& scene) {
 
   constexpr std::uint64_t more_than_a_window = 300;
   std::vector<Request> sends;
+  sends.reserve(more_than_a_window);
   for (std::uint64_t i = 0; i < more_than_a_window; ++i) {
     sends.push_back(scene.world.isend(patterned(i * 7, i), scene.right(), Tag{1}));
   }
