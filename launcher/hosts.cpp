@@ -19,8 +19,6 @@
 namespace mprt::launcher {
 namespace {
 
-constexpr auto none = std::string_view::npos;
-
 bool is_ipv6(std::string_view text) {
   in6_addr address{};
   return ::inet_pton(AF_INET6, std::string(text.substr(0, text.find('%'))).c_str(), &address) == 1;
@@ -30,12 +28,12 @@ std::string checked_name(std::string_view name) {
   const auto alphanumeric = [](unsigned char letter) { return std::isalnum(letter) != 0; };
   const auto allowed = [&](char letter) {
     return alphanumeric(static_cast<unsigned char>(letter)) ||
-           std::string_view("._-@%:").find(letter) != none;
+           std::string_view("._-@%:").find(letter) != std::string::npos;
   };
   const std::string_view machine = name.substr(name.rfind('@') + 1);
   const bool sound = !machine.empty() && name.size() <= 255 && name[0] != '-' &&
                      machine[0] != '-' && std::all_of(name.begin(), name.end(), allowed) &&
-                     (name.find(':') == none || is_ipv6(machine));
+                     (name.find(':') == std::string::npos || is_ipv6(machine));
   if (!sound) {
     refuse("{} is not a host name. Write HOST, HOST:SLOTS or [IPV6]:SLOTS.", quote(name));
   }
@@ -57,7 +55,7 @@ struct Entry {
 
 Entry parse_entry(std::string_view word) {
   const std::size_t colon = word.rfind(':');
-  const bool has_slots = colon != none && !word.ends_with(']') && !is_ipv6(word);
+  const bool has_slots = colon != std::string::npos && !word.ends_with(']') && !is_ipv6(word);
   std::string_view name = has_slots ? word.substr(0, colon) : word;
   if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
   Entry entry{checked_name(name)};

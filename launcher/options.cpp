@@ -12,7 +12,6 @@
 namespace mprt::launcher {
 namespace {
 
-constexpr auto none = std::string::npos;
 constexpr std::uint32_t longest_time = 366 * 24 * 3600;
 
 using Value = const std::string&;
@@ -77,7 +76,7 @@ void export_variable(Options& options, Value value) {
   if (value.empty() || equals == 0) refuse("{} is neither NAME nor NAME=VALUE.", quote(value));
   const char* inherited = std::getenv(value.c_str());
   auto& environment = options.commands.back().program.environment;
-  if (equals != none) {
+  if (equals != std::string::npos) {
     environment.push_back(value);
   } else if (inherited != nullptr) {
     environment.push_back(value + "=" + inherited);
@@ -179,13 +178,13 @@ void parse_flag(Options& options, Words& words) {
   const std::string written = word.substr(0, equals);
   const Flag& flag = find_flag(written);
   const bool takes_value = *flag.value != '\0';
-  if (!takes_value && equals != none) refuse("{} takes no value.", written);
-  if (takes_value && equals == none && words.empty()) {
+  if (!takes_value && equals != std::string::npos) refuse("{} takes no value.", written);
+  if (takes_value && equals == std::string::npos && words.empty()) {
     refuse("{} needs a value: {} {}.", written, written, flag.value);
   }
-  const std::string value = equals != none ? word.substr(equals + 1)
-                            : takes_value  ? take(words)
-                                           : "";
+  const std::string value = equals != std::string::npos ? word.substr(equals + 1)
+                            : takes_value               ? take(words)
+                                                        : "";
   try {
     flag.apply(options, value);
   } catch (const Failure& failure) {

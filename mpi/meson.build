@@ -24,5 +24,6 @@ mpi_library = static_library('mpi_bindings',
   'types.cpp',
   'unsupported.cpp',
   cpp_pch: precompiled,
+  override_options: 'unity=off',  # Its files have private names in common.
   dependencies: mpi_needs)
 mpi_bindings = declare_dependency(link_whole: mpi_library, dependencies: mpi_needs)

@@ -7,7 +7,6 @@
 namespace mprt::launcher {
 namespace {
 
-constexpr auto none = std::string::npos;
 constexpr std::size_t stdio_buffer = 4 * KiB;
 constexpr std::size_t longest_held_line = 64 * KiB;
 constexpr std::size_t most_held = 64 * MiB;
@@ -20,7 +19,7 @@ void Lines::add(Source source, std::string_view data) {
   Pending& pending = sources_[source];
   pending.text += data;
   pending.closed = data.empty();
-  pending.binary |= data.find('\0') != none;
+  pending.binary |= data.find('\0') != std::string::npos;
   pending.cut_by_buffer = cut_by_buffer(source.first, data.size());
   held_ += data.size();
   if (!pending.text.empty()) waiting_.insert(source);
@@ -46,7 +45,7 @@ void Lines::tick() {
   ticks_held_ = 0;
   const auto showable = [&](Source source) {
     const Pending& pending = sources_[source];
-    return !pending.cut_by_buffer || pending.text.find('\n') != none;
+    return !pending.cut_by_buffer || pending.text.find('\n') != std::string::npos;
   };
   if (std::none_of(waiting_.begin(), waiting_.end(), showable)) return;
   interrupt();
@@ -62,7 +61,7 @@ void Lines::flush() {
   if (open_) {
     const Pending& holder = sources_[*open_];
     const std::size_t end = holder.text.find('\n');
-    emit(*open_, end == none ? holder.text.size() : end + 1);
+    emit(*open_, end == std::string::npos ? holder.text.size() : end + 1);
     if (open_ && !holder.closed) return;
   }
   ticks_held_ = 0;
@@ -85,8 +84,9 @@ void Lines::emit(Source source, std::size_t size) {
   if (open_ != source) interrupt();
   std::string& text = sources_[source].text;
   for (std::string_view rest(text.data(), size); !rest.empty();) {
-    const std::size_t end = tagged_ ? rest.find('\n') : none;
-    const std::string_view part = rest.substr(0, end == none ? none : end + 1);
+    const std::size_t end = tagged_ ? rest.find('\n') : std::string::npos;
+    const std::string_view part =
+        rest.substr(0, end == std::string::npos ? std::string::npos : end + 1);
     if (tagged_ && !open_) write_(fmt::format("[{}] ", number_of(source.first)));
     write_(part);
     open_ = source;

@@ -172,7 +172,7 @@ void known_traffic(Scene& scene) {
   if (scene.rank() == 0) {
     for (const int tag : {1, 2, 3}) comm.send(small, 1, Tag{tag});
     std::this_thread::sleep_for(300ms);
-    comm.send(data, 1, Tag{4});
+    comm.isend(data, 1, Tag{4}).wait();  // A blocking send of this size would be copied.
   } else {
     for (const int tag : {3, 2, 1}) comm.recv(small, 0, Tag{tag});
     comm.recv(data, 0, Tag{4});
