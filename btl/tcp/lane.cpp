@@ -7,9 +7,8 @@
 namespace mprt::btl::tcp {
 namespace {
 
-// Beyond this, a rendezvous's round trip is a few hundredths of the transfer, and costs less than
-// the copy of an unexpected message.
-constexpr std::size_t eager_size = 512 * KiB;
+// On loopback, larger messages arrive in about half the time if a rendezvous goes before them.
+constexpr std::size_t eager_size = 64 * KiB;
 constexpr std::size_t gather_size = 1 * KiB;  // Up to here, a copy is cheaper than an iovec.
 constexpr unsigned prompt_sends = 2;          // Of a burst; the rest are coalesced.
 constexpr unsigned reads_to_be_busy = 8;
