@@ -71,6 +71,7 @@ class Daemon {
 
   void on(const Hello& hello) {
     channel_.send_raw(hello.greeting());
+    greeted_ = true;
     if (hello.version == protocol_version) return;
     std::fputs("mprun " MPRT_VERSION " is installed here. Use one version on all hosts.\n", stderr);
     abandon();
@@ -224,6 +225,11 @@ class Daemon {
   }
 
   void give_up(int status, const std::string& text) {
+    if (!greeted_) {
+      // The head skips all that comes before the greeting, and would take Done for success.
+      std::fprintf(stderr, "%s\n", text.c_str());
+      abandon();
+    }
     channel_.send(Failed{status, text});
     on(End{SIGTERM});
   }
@@ -280,6 +286,7 @@ class Daemon {
   Poller::Watch reading_;
   std::size_t unanswered_ = 0;
   bool suspended_ = false;  // The head has stopped itself, and will be silent.
+  bool greeted_ = false;
   bool lingering_ = false;
   bool ending_ = false;
   bool done_ = false;

@@ -204,3 +204,23 @@ def test_200_kills_at_random_moments_leave_nothing(build: Build, tmp_path: Path)
             list(pool.map(kill_once, range(200)))
         assert [host.processes() for host in hosts.hosts] == [[], []]
     assert not list(scratch.iterdir())
+
+
+def test_a_daemon_terminated_before_its_greeting_is_a_lost_host(
+    build: Build, tmp_path: Path
+) -> None:
+    # The head's first words are held back until the daemon has had its signal.
+    shell = tmp_path / "shell"
+    shell.write_text(f'#!/bin/sh\nshift\n(read -r _ <{tmp_path}/go; cat) | "$@"\n')
+    shell.chmod(0o755)
+    os.mkfifo(tmp_path / "go")
+    with running(build.mprun, "--remote-shell", shell, "--hosts", "far", "true") as job:
+        keeper = wait_until(lambda: job.processes("mprt-keeper"), "the keeper")[0]
+        daemons = [
+            pid for pid in job.processes("mprun") if status_field(pid, "PPid") == str(keeper)
+        ]
+        os.kill(daemons[0], signal.SIGTERM)
+        (tmp_path / "go").write_text("\n")
+        status, errors = job.finish()
+    assert status != 0
+    assert "far" in errors and "terminated" in errors
