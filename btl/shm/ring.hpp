@@ -90,6 +90,7 @@ class RingWriter : public RingEnd {
   [[nodiscard]] bool known_to_fit(std::size_t length) const { return position_ + length <= limit_; }
   bool fits(std::size_t length) {
     if (known_to_fit(length)) return true;
+    if (limit_ == first_limit) populate(memory_);
     limit_ = ring().consumed.load(std::memory_order_acquire) + capacity();
     return known_to_fit(length);
   }
@@ -116,7 +117,10 @@ class RingWriter : public RingEnd {
   }
 
  private:
-  std::uint64_t limit_ = capacity();
+  /// A ring that carries more than this gets all its pages at once, not by a fault for each.
+  static constexpr std::uint64_t first_limit = 4 * KiB;
+
+  std::uint64_t limit_ = first_limit;
 };
 
 class RingReader : public RingEnd {

@@ -13,6 +13,12 @@
 
 namespace mprt::btl::shm {
 
+// Before Linux 5.14 this fails, and the pages come one by one.
+void populate(const Mapping& memory) {
+  constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which older headers lack.
+  ::madvise(memory.get(), memory.get_deleter().size, populate_write);
+}
+
 // Rings shrink as ranks grow, so that all the rings into one rank hold about 8 MiB at most.
 Segment::Shape::Shape(std::size_t count)
     : ranks(count),

@@ -3,7 +3,7 @@
 //
 //   | a Station for each rank | news for each rank | a ring for each ordered pair of ranks |
 //
-// A ring is mapped at its first use, and takes memory only as far as it is written.
+// A ring is mapped at its first use, and takes little memory until it is used in earnest.
 #pragma once
 
 #include <atomic>
@@ -18,6 +18,8 @@ namespace mprt::btl::shm {
 inline constexpr std::size_t line_size = 64;
 /// How far apart to keep what different ranks write: processors fetch lines in pairs.
 inline constexpr std::size_t apart = 2 * line_size;
+
+void populate(const Mapping& memory);
 
 /// How to find a rank; its BTL's address.
 struct Identity {
