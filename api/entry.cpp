@@ -29,7 +29,7 @@ void fail_finalized(const char* name) {
 void rethrow_located(const char* name, const Error& error) {
   last_error() = fmt::format("{}: {}", name, error.what());
   const runtime::Engine& engine = *runtime::process_engine;
-  if (runtime::is_fatal(error)) engine.abort(1, engine.locate(error.what()));
+  if (runtime::is_fatal(error)) engine.abort(1, error.what());
   throw Error(error.code(), engine.locate(last_error()));
 }
 

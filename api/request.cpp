@@ -90,11 +90,11 @@ void Request::abandon() noexcept {
     call.wait_until([&] { return !operation_->unmatched() || Clock::now() > deadline; },
                     {.has_deadline = true});
     if (operation_->unmatched()) {
-      engine.abort(1, engine.locate(fmt::format(
-                          "an exception is unwinding past a request that no other rank has matched "
-                          "in {} s, so the "
-                          "job ends. Catch the exception while the request is in scope.",
-                          unwinding_patience.count())));
+      engine.abort(
+          1,
+          fmt::format("an exception is unwinding past a request that no other rank has matched in "
+                      "{} s, so the job ends. Catch the exception while the request is in scope.",
+                      unwinding_patience.count()));
     }
   }
   call.wait_until([&] { return operation_->done(); });

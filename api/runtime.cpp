@@ -48,7 +48,7 @@ void Runtime::finalize(Site site) {
 void Runtime::abort(int status, const std::string& reason) const {
   const runtime::Engine* engine = runtime::process_engine;
   if (engine == nullptr) detail::fail_finalized("abort");
-  engine->abort(status, engine->locate(reason));
+  engine->abort(status, reason);
 }
 
 std::string Comm::name() const {

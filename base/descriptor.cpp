@@ -1,5 +1,7 @@
 #include "base/descriptor.hpp"
 
+#include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,6 +26,21 @@ Mapping map(std::size_t size, int flags, int file, std::size_t offset) {
 void Descriptor::reset(int number) noexcept {
   if (number_ >= 0) ::close(number_);
   number_ = number;
+}
+
+void set_nonblocking(int descriptor) {
+  checked(::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK),
+          "make a descriptor non-blocking");
+}
+
+Event::Event()
+    : Descriptor(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
+
+void Event::signal() const noexcept { ::eventfd_write(get(), 1); }
+
+void Event::clear() const noexcept {
+  eventfd_t count = 0;
+  ::eventfd_read(get(), &count);
 }
 
 void Unmap::operator()(std::byte* address) const { ::munmap(address, size); }

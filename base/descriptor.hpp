@@ -34,6 +34,16 @@ class Descriptor {
   int number_ = -1;
 };
 
+void set_nonblocking(int descriptor);
+
+/// A descriptor that is readable from signal() to clear(). Any thread may call either.
+class Event : public Descriptor {
+ public:
+  Event();
+  void signal() const noexcept;
+  void clear() const noexcept;
+};
+
 struct Unmap {
   std::size_t size = 0;
   void operator()(std::byte* address) const;

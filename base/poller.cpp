@@ -1,7 +1,6 @@
 #include "base/poller.hpp"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -66,15 +65,6 @@ bool Poller::await(std::chrono::milliseconds timeout, const Descriptor& also) co
   return ::poll(both.data(), both.size(), static_cast<int>(timeout.count())) != 0;
 }
 
-Wakeup::Wakeup(Poller& poller)
-    : event_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
-      watch_(poller.watch(event_.get(), EPOLLIN, [event = event_.get()](std::uint32_t) {
-        eventfd_t count = 0;
-        ::eventfd_read(event, &count);
-      })) {}
-
-void Wakeup::signal() const noexcept { ::eventfd_write(event_.get(), 1); }
-
 Timer::Timer(Poller& poller, std::function<void()> handler)
     : timer_(
           checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")),
@@ -84,9 +74,12 @@ Timer::Timer(Poller& poller, std::function<void()> handler)
                             if (::read(timer, &expiries, sizeof expiries) > 0) handler();
                           })) {}
 
-void Timer::start(std::chrono::milliseconds delay) const {
-  const itimerspec when{.it_value = {delay.count() / 1000, delay.count() % 1000 * 1'000'000}};
-  checked(::timerfd_settime(timer_.get(), 0, &when, nullptr), "start a timer");
+void Timer::set(std::chrono::milliseconds delay, std::chrono::milliseconds period) const {
+  const auto convert = [](std::chrono::milliseconds time) {
+    return timespec{time.count() / 1000, time.count() % 1000 * 1'000'000};
+  };
+  const itimerspec setting{.it_interval = convert(period), .it_value = convert(delay)};
+  checked(::timerfd_settime(timer_.get(), 0, &setting, nullptr), "start a timer");
 }
 
 }  // namespace mprt

@@ -65,22 +65,28 @@ class Poller {
 /// Wakes a poller from any thread.
 class Wakeup {
  public:
-  explicit Wakeup(Poller& poller);
-  void signal() const noexcept;
+  explicit Wakeup(Poller& poller)
+      : watch_(poller.watch(event_.get(), EPOLLIN, [this](std::uint32_t) { event_.clear(); })) {}
+  Wakeup(Wakeup&&) = delete;
+  void signal() const noexcept { event_.signal(); }
 
  private:
-  Descriptor event_;
+  Event event_;
   Poller::Watch watch_;
 };
 
-/// Runs a handler from a poller, once for each start().
+/// Runs a handler from a poller.
 class Timer {
  public:
   Timer(Poller& poller, std::function<void()> handler);
-  /// Replaces an earlier start. A delay of 0 only cancels it.
-  void start(std::chrono::milliseconds delay) const;
+  /// Each replaces what was asked before, and a time of 0 only cancels that. Periods that pass
+  /// unseen count as one.
+  void after(std::chrono::milliseconds delay) const { set(delay, {}); }
+  void every(std::chrono::milliseconds period) const { set(period, period); }
 
  private:
+  void set(std::chrono::milliseconds delay, std::chrono::milliseconds period) const;
+
   Descriptor timer_;
   Poller::Watch watch_;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/list.hpp"
+#include "coll/contexts.hpp"
 #include "coll/label.hpp"
 #include "coll/memory.hpp"
 #include "pml/envelope.hpp"
@@ -122,10 +123,5 @@ class Team {
   List<Background> persisting_;
   std::array<Label, remembered> history_;
 };
-
-/// Contexts come in pairs, so that collectives never match a user's receive.
-constexpr pml::Context collective_context(pml::Context context) {
-  return pml::Context{static_cast<std::uint32_t>(context) + 1};
-}
 
 }  // namespace mprt::coll

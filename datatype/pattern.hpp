@@ -44,8 +44,7 @@ class PatternBuilder {
 
 /// Adds as integers, because displacements may be absolute addresses from a null base.
 inline std::byte* displaced(const void* base, std::int64_t distance) {
-  return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(base) +
-                                      static_cast<std::uintptr_t>(distance));
+  return reinterpret_cast<std::byte*>(address_of(base) + static_cast<std::uintptr_t>(distance));
 }
 
 }  // namespace mprt

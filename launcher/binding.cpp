@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "launcher/process.hpp"
 
 namespace mprt::launcher {
 namespace {

@@ -6,12 +6,10 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/host.hpp"
 #include "launcher/plan.hpp"
 
 namespace mprt::launcher {
-
-/// CPU numbers, in order. Empty for a rank that is not bound.
-using Cpus = std::vector<unsigned>;
 
 /// A machine's CPUs, loaded without hwloc's plugins and its scan of devices.
 class Topology {
@@ -33,7 +31,7 @@ class Topology {
 };
 
 struct Bindings {
-  std::vector<Cpus> cpus;  // For each of the host's ranks.
+  std::vector<Cpus> cpus;  // For each of the host's ranks; empty for one that is not bound.
   bool oversubscribed = false;
 };
 

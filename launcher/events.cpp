@@ -1,29 +1,11 @@
 #include "launcher/events.hpp"
 
 #include <sys/signalfd.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/error.hpp"
 
 namespace mprt::launcher {
-
-Timer::Timer(Poller& poller, std::function<void()> handler)
-    : timer_(
-          checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer")),
-      watch_(poller.watch(timer_.get(), EPOLLIN,
-                          [timer = timer_.get(), handler = std::move(handler)](std::uint32_t) {
-                            std::uint64_t periods = 0;
-                            if (::read(timer, &periods, sizeof periods) > 0) handler();
-                          })) {}
-
-void Timer::set(std::chrono::milliseconds delay, std::chrono::milliseconds period) {
-  const auto convert = [](std::chrono::milliseconds time) {
-    return timespec{time.count() / 1000, time.count() % 1000 * 1'000'000};
-  };
-  const itimerspec setting{.it_interval = convert(period), .it_value = convert(delay)};
-  ::timerfd_settime(timer_.get(), 0, &setting, nullptr);
-}
 
 Signals::Signals(Poller& poller, const std::vector<int>& signals,
                  std::function<void(int)> handler) {

@@ -1,4 +1,4 @@
-// Time, signals and other threads, as events of a Poller.
+// Signals and other threads, as events of a Poller.
 #pragma once
 
 #include <csignal>
@@ -9,21 +9,6 @@
 #include "base/poller.hpp"
 
 namespace mprt::launcher {
-
-class Timer {
- public:
-  Timer(Poller& poller, std::function<void()> handler);
-
-  /// Each replaces what was asked before. Periods that pass unseen count as one.
-  void after(std::chrono::milliseconds delay) { set(delay, {}); }
-  void every(std::chrono::milliseconds period) { set(period, period); }
-
- private:
-  void set(std::chrono::milliseconds delay, std::chrono::milliseconds period);
-
-  Descriptor timer_;
-  Poller::Watch watch_;
-};
 
 /// Blocks signals for good, and calls a handler for them instead. To be made before any thread.
 class Signals {

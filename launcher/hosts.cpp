@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <ifaddrs.h>
 
 #include <algorithm>
 #include <map>
@@ -11,6 +10,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/ip.hpp"
 #include "base/text.hpp"
 #include "launcher/failure.hpp"
 #include "launcher/plan.hpp"
@@ -100,20 +100,12 @@ Host parse_line(const std::vector<std::string>& words) {
   return {entry.name, entry.slots.value_or(most.value_or(1))};
 }
 
-std::set<std::string> own_addresses() {
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) return {};
-  const Owned<ifaddrs, ::freeifaddrs> owner(first);
+std::set<std::string> own_addresses() try {
   std::set<std::string> addresses;
-  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-    if (each->ifa_addr == nullptr) continue;
-    const int family = each->ifa_addr->sa_family;
-    const void* address = &reinterpret_cast<const sockaddr_in*>(each->ifa_addr)->sin_addr;
-    if (family == AF_INET6) address = &reinterpret_cast<sockaddr_in6*>(each->ifa_addr)->sin6_addr;
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (::inet_ntop(family, address, text.data(), text.size())) addresses.insert(text.data());
-  }
+  for (const InterfaceAddress& own : interface_addresses()) addresses.insert(text_of(own.ip));
   return addresses;
+} catch (const Error&) {
+  return {};  // Its names are enough for a job on this host.
 }
 
 }  // namespace

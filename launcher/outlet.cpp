@@ -1,12 +1,14 @@
 #include "launcher/outlet.hpp"
 
-#include "launcher/process.hpp"
+#include <unistd.h>
+
+#include <cerrno>
 
 namespace mprt::launcher {
 
 Outlet::Outlet(Poller& poller, Descriptor descriptor, std::function<void()> drained)
     : poller_(poller), descriptor_(std::move(descriptor)), drained_(std::move(drained)) {
-  set_nonblocking(descriptor_);
+  set_nonblocking(descriptor_.get());
 }
 
 void Outlet::write(Data data) {

@@ -19,8 +19,6 @@
 namespace mprt::launcher {
 namespace {
 
-using CpuMask = std::array<cpu_set_t, 8>;
-
 std::optional<rlimit> original_descriptor_limit;
 
 std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
@@ -71,7 +69,7 @@ struct Child {
   std::string path = find_program(request);
   std::vector<char*> arguments = pointers_to(request.arguments);
   std::vector<char*> environment = pointers_to(request.environment);
-  CpuMask mask{};
+  std::array<cpu_set_t, max_cpus / CPU_SETSIZE> mask{};
   pid_t parent = ::getpid();
   bool in_directory = false;
   int error = 0;
@@ -136,10 +134,6 @@ Pipe make_socket_pair(int type) {
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
-void set_nonblocking(const Descriptor& descriptor) {
-  ::fcntl(descriptor.get(), F_SETFL, ::fcntl(descriptor.get(), F_GETFL) | O_NONBLOCK);
-}
-
 std::optional<std::string> read_some(int descriptor) {
   std::array<char, 64 * KiB> buffer;
   errno = 0;
@@ -163,16 +157,6 @@ std::vector<std::string> own_environment() {
   std::vector<std::string> variables;
   for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
   return variables;
-}
-
-std::vector<unsigned> allowed_cpus() {
-  CpuMask mask{};
-  checked(::sched_getaffinity(0, sizeof mask, mask.data()), "read the CPU mask");
-  std::vector<unsigned> cpus;
-  for (unsigned cpu = 0; cpu < 8 * sizeof mask; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
-  }
-  return cpus;
 }
 
 void raise_descriptor_limit() {

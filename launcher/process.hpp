@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/host.hpp"
 
 namespace mprt::launcher {
 
@@ -22,7 +23,6 @@ struct Pipe {
 Pipe make_pipe();
 /// Either end reads and writes.
 Pipe make_socket_pair(int type);
-void set_nonblocking(const Descriptor& descriptor);
 
 /// One read of up to 64 KiB. Empty at the end or after an error; nothing if it would block.
 std::optional<std::string> read_some(int descriptor);
@@ -30,7 +30,6 @@ std::optional<std::string> read_some(int descriptor);
 std::optional<std::string> read_to_end(int descriptor, std::size_t enough);
 
 std::vector<std::string> own_environment();
-std::vector<unsigned> allowed_cpus();
 /// Lifts the soft limit on descriptors. What spawn() starts gets the old one back.
 void raise_descriptor_limit();
 
@@ -40,7 +39,7 @@ struct Spawn {
   std::array<int, 3> standard{};         // Become descriptors 0, 1 and 2.
   std::vector<int> inherited;            // Stay open under their own numbers.
   std::string directory;
-  std::vector<unsigned> cpus;
+  Cpus cpus;                    // Empty to leave it unbound.
   int orphan_signal = SIGKILL;  // What it gets when this process dies.
 };
 

@@ -1,6 +1,7 @@
 // Starting and ending, and what a program may ask about its surroundings.
 #include <atomic>
 
+#include "base/launch.hpp"
 #include "mpi/attributes.hpp"
 #include "mpi/binding.hpp"
 #include "mpi/buffered.hpp"
@@ -51,11 +52,9 @@ void finalize(runtime::Site site) {
 }
 
 void abort_job(MPI_Comm /*comm*/, int code) {
-  // The status has 8 bits, and must not read as success.
-  const int status = (code & 0xff) != 0 ? code & 0xff : 1;
+  const int status = failing_status(code);
   if (state == nullptr) std::exit(status);
-  const runtime::Engine& engine = state->engine;
-  engine.abort(status, engine.locate(fmt::format("the program called MPI_Abort with {}", code)));
+  state->engine.abort(status, fmt::format("the program called MPI_Abort with {}", code));
 }
 
 template <Phase least>

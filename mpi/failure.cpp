@@ -41,7 +41,7 @@ MPI_Comm_errhandler_function* function_of(MPI_Errhandler handler) {
 }
 
 void invoke_handler(Call& call, const Comm& comm, int code, std::string_view text) {
-  if (is_fatal(comm.errhandler)) call.engine().abort(1, call.engine().locate(text));
+  if (is_fatal(comm.errhandler)) call.engine().abort(1, text);
   if (auto* function = function_of(comm.errhandler)) {
     call_back(call, [&, handle = comm.handle]() mutable {
       function(&handle, &code);
@@ -97,7 +97,7 @@ Failure current_failure() {
     return failure;
   } catch (const Error& error) {
     if (state != nullptr && runtime::is_fatal(error)) {
-      state->engine.abort(1, state->engine.locate(error.what()));
+      state->engine.abort(1, error.what());
     }
     return {class_of(error.code()), error.what()};
   } catch (const std::bad_alloc&) {

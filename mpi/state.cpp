@@ -16,8 +16,6 @@ State::State(runtime::Engine& joined, int level)
       world{joined.world(), MPI_COMM_WORLD},
       self{joined.self(), MPI_COMM_SELF},
       thread_level(level) {
-  world.communicator->name = "MPI_COMM_WORLD";
-  self.communicator->name = "MPI_COMM_SELF";
   add_predefined_types(*this);
   predefined_attributes = {
       {MPI_TAG_UB, INT_MAX},

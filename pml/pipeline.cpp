@@ -19,7 +19,7 @@ std::optional<wire::Span> Rendezvous::open_window(Transfer& transfer) {
   const std::uint64_t size = std::min(region->size, rest);
   transfer.exposed += size;
   transfer.window(transfer.opened++) = {begin, transfer.exposed, *region};
-  return wire::Span{reinterpret_cast<std::uintptr_t>(&transfer.memory()[begin]), size, region->key};
+  return wire::Span{address_of(&transfer.memory()[begin]), size, region->key};
 }
 
 void Rendezvous::add_window(Transfer& transfer, const wire::Span& span) {

@@ -3,63 +3,32 @@
 #include <cstdio>
 
 #include "base/error.hpp"
+#include "base/record.hpp"
 #include "btl/btl.hpp"
 
 namespace mprt::runtime {
 namespace {
 
-/// The start of a card. Fields follow, each after its length: the addresses, then the notices.
-struct Heading {
-  std::uint32_t version = btl::wire_version;
-  std::uint32_t addresses = 0;
-  Token token;
-};
-
-using Length = std::uint32_t;
-
 std::string key_of(int exchange) { return fmt::format("mprt.card.{}", exchange); }
 
 }  // namespace
 
-Blob Directory::write(const Card& card) {
-  Blob blob = blob_of(
-      Heading{.addresses = static_cast<std::uint32_t>(card.addresses.size()), .token = card.token});
-  const auto append = [&](Bytes field) {
-    for (const std::byte byte : blob_of(static_cast<Length>(field.size()))) blob.push_back(byte);
-    blob.insert(blob.end(), field.begin(), field.end());
-  };
-  for (const Blob& address : card.addresses) append(address);
-  for (const std::string& text : card.notices) append(std::as_bytes(std::span(text)));
-  return blob;
-}
-
-Directory::Card Directory::read(Bytes bytes, Rank peer) {
-  const auto require = [&](bool sound) {
-    if (sound) return;
-    fail(ErrorCode::launch, "rank {} runs another version of mprt. Install the same on every host.",
-         number_of(peer));
-  };
-  const auto take = [&](std::size_t size) {
-    require(size <= bytes.size());
-    return std::exchange(bytes, bytes.subspan(size)).first(size);
-  };
-  const auto heading = load<Heading>(take(sizeof(Heading)).data());
-  require(heading.version == btl::wire_version);
-  Card card{.token = heading.token};
-  while (!bytes.empty()) {
-    const Bytes field = take(load<Length>(take(sizeof(Length)).data()));
-    if (card.addresses.size() < heading.addresses) {
-      card.addresses.emplace_back(field.begin(), field.end());
-    } else {
-      card.notices.emplace(reinterpret_cast<const char*>(field.data()), field.size());
-    }
-  }
+Directory::Card Directory::read(Bytes bytes, Rank peer) try {
+  record::Reader reader{{reinterpret_cast<const char*>(bytes.data()), bytes.size()}};
+  record::expect(reader.take<std::uint32_t>() == btl::wire_version);
+  Card card;
+  reader(card);
   return card;
+} catch (const Error&) {
+  fail(ErrorCode::launch, "rank {} runs another version of mprt. Install the same on every host.",
+       number_of(peer));
 }
 
 void Directory::exchange(std::vector<Blob> addresses, std::chrono::seconds patience) {
-  cards_ = {{job_.rank(), {token_, std::move(addresses), gathered_}}};
-  job_.exchange(key_of(++exchanges_), write(cards_[job_.rank()]), patience);
+  cards_ = {{job_.rank(), {token_, std::move(addresses), {gathered_.begin(), gathered_.end()}}}};
+  record::Writer writer;
+  writer(btl::wire_version, cards_[job_.rank()]);
+  job_.exchange(key_of(++exchanges_), std::as_bytes(std::span(writer.bytes)), patience);
   token_ = card_of(Rank{0}).token;
   for (const Rank speaker : {Rank{0}, job_.neighbours().front()}) {
     if (speaker == job_.rank() || gathered_.empty()) continue;

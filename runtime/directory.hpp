@@ -29,10 +29,14 @@ class Directory {
   struct Card {
     Token token;
     std::vector<Blob> addresses;
-    std::set<std::string> notices;
+    std::vector<std::string> notices;
+
+    void fields(auto& visit) {
+      for (std::byte& each : token.bytes) visit(each);
+      visit(addresses, notices);
+    }
   };
 
-  static Blob write(const Card& card);
   static Card read(Bytes bytes, Rank peer);
   const Card& card_of(Rank peer);
   void print_gathered();

@@ -1,7 +1,5 @@
 #include "runtime/engine.hpp"
 
-#include <limits>
-
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "runtime/call.hpp"
@@ -23,7 +21,7 @@ Engine::Engine(std::unique_ptr<Job> job, const Environment& environment)
     transports_.start();
     if (job_->oversubscribed()) idler_.share_cores();
   } catch (const std::exception& error) {
-    abort(1, locate(error.what()));
+    abort(1, error.what());
   }
 
   // The first contexts are the same on every rank.
@@ -44,7 +42,8 @@ Settings Engine::settings_or_abort(const Environment& environment) const {
   try {
     return read_settings(environment);
   } catch (const Error& error) {
-    abort(1, error.what());
+    job_->abort(1, error.what());  // It is the same on every rank, so none is named.
+    std::abort();
   }
 }
 
@@ -62,7 +61,7 @@ void Engine::finalize(Call& call) {
     if (recorder_) recorder_->conclude();
     job_->leave();
   } catch (const std::exception& error) {
-    abort(1, locate(error.what()));
+    abort(1, error.what());
   }
 }
 
@@ -82,30 +81,28 @@ void Engine::mention_unreceived() {
       fmt::format("{} never received: {} from rank {} {}{}.",
                   count == 1 ? "a message was" : fmt::format("{} messages were", count),
                   (count == 1 ? "" : "the first is ") + format_size(first->size), envelope.source,
-                  static_cast<std::uint32_t>(envelope.context) % 2 == 0
-                      ? fmt::format("with tag {}", envelope.tag)
-                      : "in a collective",
+                  coll::is_collective(envelope.context) ? "in a collective"
+                                                        : fmt::format("with tag {}", envelope.tag),
                   named ? " on " + communicator->name : ""));
 }
 
 pml::Context Engine::new_context() {
-  if (next_context_ > std::numeric_limits<std::uint32_t>::max() - 2) {
+  if (context_pairs_ == coll::max_context_pairs) {
     fail(ErrorCode::system, "this rank has made 2 billion communicators, and can make no more.");
   }
-  return pml::Context{std::exchange(next_context_, next_context_ + 2)};
+  return coll::user_context(context_pairs_++);
 }
 
 const Communicator* Engine::communicator_of(pml::Context context) const {
-  const pml::Context first{static_cast<std::uint32_t>(context) & ~1U};
   for (const Communicator& communicator : communicators_) {
-    if (communicator.context() == first) return &communicator;
+    if (coll::pair_of(communicator.context()) == coll::pair_of(context)) return &communicator;
   }
   return nullptr;
 }
 
-void Engine::abort(int status, const std::string& text) const {
+void Engine::abort(int status, std::string_view text) const {
   if (recorder_) recorder_->salvage();
-  job_->abort(status, text);
+  job_->abort(status, locate(text));
   std::abort();
 }
 

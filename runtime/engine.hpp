@@ -54,7 +54,7 @@ class Engine {
     try {
       return pml_.progress();
     } catch (const std::exception& error) {
-      abort(1, locate(error.what()));
+      abort(1, error.what());
     }
   }
 
@@ -66,8 +66,8 @@ class Engine {
   [[nodiscard]] std::string locate(std::string_view text) const;
   /// The sentence for a receive that is truncated().
   [[nodiscard]] static std::string describe_truncation(const pml::Request& receive);
-  /// Ends every rank. The user sees "mprt: " and the text.
-  [[noreturn]] void abort(int status, const std::string& text) const;
+  /// Ends every rank. The user sees "mprt: " and the located text.
+  [[noreturn, gnu::cold]] void abort(int status, std::string_view text) const;
 
  private:
   friend Communicator;
@@ -85,7 +85,7 @@ class Engine {
   Placement placement_{*job_, pml_};
   Transports transports_;
   Idler idler_;
-  std::uint32_t next_context_ = 0;
+  std::uint32_t context_pairs_ = 0;
   List<Communicator> communicators_;
   std::shared_ptr<Communicator> world_;
   std::shared_ptr<Communicator> self_;

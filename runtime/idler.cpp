@@ -1,9 +1,7 @@
 #include "runtime/idler.hpp"
 
 #include <sched.h>
-#include <sys/eventfd.h>
 
-#include "base/error.hpp"
 #include "runtime/call.hpp"
 #include "runtime/explain/recorder.hpp"
 #include "runtime/explain/witness.hpp"
@@ -24,7 +22,6 @@ Idler::Idler(Engine& engine, Poller& poller, std::chrono::microseconds spin_time
     : spin_mask_(polls_between_rests - 1),
       engine_(engine),
       poller_(poller),
-      alarm_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
       spin_time_(spin_time) {}
 
 void Idler::rest(Spell& spell, const Call& call, Goal goal) noexcept try {
@@ -48,7 +45,7 @@ void Idler::rest(Spell& spell, const Call& call, Goal goal) noexcept try {
     if (oversubscribed_ || waited > spin_before_yielding) ::sched_yield();
   }
 } catch (const std::exception& error) {
-  engine_.abort(1, engine_.locate(error.what()));
+  engine_.abort(1, error.what());
 }
 
 void Idler::found_nothing(const Call& call) noexcept try {
@@ -58,7 +55,7 @@ void Idler::found_nothing(const Call& call) noexcept try {
   give_way();
   if (oversubscribed_) ::sched_yield();
 } catch (const std::exception& error) {
-  engine_.abort(1, engine_.locate(error.what()));
+  engine_.abort(1, error.what());
 }
 
 void Idler::look_up() noexcept try {
@@ -66,7 +63,7 @@ void Idler::look_up() noexcept try {
   wake_sleepers();
   give_way();
 } catch (const std::exception& error) {
-  engine_.abort(1, engine_.locate(error.what()));
+  engine_.abort(1, error.what());
 }
 
 // A rank that never gets to sleep must still see connection requests and device events.
@@ -112,11 +109,9 @@ bool Idler::nap(std::chrono::milliseconds length) {
   if (threaded_) lock(depth);
   watched_ = false;
   disturbed |= std::exchange(watcher_woken_, false);
-  if (eventfd_t count = 0; disturbed) ::eventfd_read(alarm_.get(), &count);
+  if (disturbed) alarm_.clear();
   return disturbed;
 }
-
-void Idler::wake() const noexcept { ::eventfd_write(alarm_.get(), 1); }
 
 void Idler::wake_sleepers() {
   if (!threaded_) return;

@@ -42,7 +42,7 @@ class Idler {
     }
   }
   /// Ends a sleep. Any thread may call it, without the lock.
-  void wake() const noexcept;
+  void wake() const noexcept { alarm_.signal(); }
 
   void share_cores();
   void allow_threads();
@@ -78,7 +78,7 @@ class Idler {
   bool oversubscribed_ = false;
   Engine& engine_;
   Poller& poller_;
-  Descriptor alarm_;  // Not in the poller, where another thread might silence it.
+  Event alarm_;  // Not in the poller, where another thread might silence it.
   std::chrono::microseconds spin_time_;
   std::chrono::nanoseconds glanced_{};
   Recorder* recorder_ = nullptr;

@@ -3,17 +3,16 @@
 
 #include <fcntl.h>
 #include <pmix.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <bitset>
 #include <condition_variable>
 #include <cstdio>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
@@ -22,8 +21,6 @@
 
 namespace mprt::runtime {
 namespace {
-
-using Cpus = std::bitset<8192>;
 
 constexpr const char* cpus_key = "mprt.cpus";
 constexpr const char* leaving_key = "mprt.leaving";
@@ -55,12 +52,6 @@ std::optional<int> number_in(const Value& value) {
 std::string text_in(const Value& value) {
   const bool present = value && value->type == PMIX_STRING && value->data.string != nullptr;
   return present ? value->data.string : "";
-}
-
-Cpus allowed_cpus() {
-  Cpus cpus;
-  if (::sched_getaffinity(0, sizeof cpus, reinterpret_cast<cpu_set_t*>(&cpus)) != 0) cpus.set();
-  return cpus;
 }
 
 int inherited_socket() {
@@ -147,7 +138,7 @@ class PmixJob final : public Job {
     }
     const Value crowded = known(PMIX_RANK_WILDCARD, oversubscribed_key);
     under_mprun_ = crowded != nullptr;
-    oversubscribed_ = under_mprun_ ? crowded->data.flag : neighbours_.size() > cpus_.count();
+    oversubscribed_ = under_mprun_ ? crowded->data.flag : neighbours_.size() > cpus_.size();
     if (under_mprun_) socket_ = inherited_socket();
   }
 
@@ -174,7 +165,7 @@ class PmixJob final : public Job {
 
   void exchange(const std::string& key, Bytes value, std::chrono::seconds patience) override {
     const bool compare_cpus = !under_mprun_ && !std::exchange(exchanged_, true);
-    if (compare_cpus) put(cpus_key, bytes_of(cpus_), PMIX_LOCAL);
+    if (compare_cpus) put(cpus_key, std::as_bytes(std::span(cpus_)), PMIX_LOCAL);
     publish(key.c_str(), value);
     const auto result = Fence::begin(true, nullptr)->await(patience);
     if (!result) {
@@ -276,12 +267,12 @@ class PmixJob final : public Job {
 
   /// A rank with few CPUs may be bound to its own, or share them. Only the others' masks tell.
   bool neighbours_outnumber_cpus() {
-    Cpus all;
+    std::set<unsigned> all;
     for (const Rank neighbour : neighbours_) {
-      const Blob mask = lookup(neighbour, cpus_key);
-      if (mask.size() == sizeof(Cpus)) all |= load<Cpus>(mask.data());
+      for (const unsigned cpu : load_all<unsigned>(lookup(neighbour, cpus_key))) all.insert(cpu);
+      if (all.size() >= neighbours_.size()) return false;
     }
-    return neighbours_.size() > all.count();
+    return true;
   }
 
   pmix_proc_t self_{};

@@ -18,10 +18,7 @@ constexpr std::chrono::seconds patience{300};
 
 struct SocketName {
   explicit SocketName(const Token& token) {
-    char* end = std::ranges::copy(std::string_view("mprt-"), &address.sun_path[1]).out;
-    for (const std::byte byte : token.bytes) {
-      end = std::ranges::copy(fmt::format("{:02x}", std::to_integer<unsigned>(byte)), end).out;
-    }
+    const char* end = std::ranges::copy("mprt-" + token.hex(), &address.sun_path[1]).out;
     size = static_cast<socklen_t>(end - reinterpret_cast<char*>(&address));
   }
   [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }

@@ -15,8 +15,6 @@ namespace {
 using Untaken = PostedCopy::Untaken;
 enum class Side { owner, helper };
 
-std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
-
 /// The kernel moves at most 2 GiB in a call, and may stop short.
 bool copy_across(pid_t pid, Direction direction, std::uint64_t local, std::uint64_t remote,
                  std::uint64_t size) {

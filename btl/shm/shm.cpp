@@ -28,7 +28,7 @@ class Shm final : public SharedMemory {
         neighbours_(host.neighbours()),
         self_(number_of_neighbour(host.rank())),
         identity_{.doorbell = doorbell_.name(),
-                  .doorbell_address = reinterpret_cast<std::uintptr_t>(&doorbell_.name()),
+                  .doorbell_address = address_of(&doorbell_.name()),
                   .network = network_namespace(),
                   .pid = ::getpid(),
                   .version = wire_version},

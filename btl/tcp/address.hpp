@@ -1,31 +1,22 @@
 // Where a rank listens, and in which order to try the places where a peer does.
 #pragma once
 
-#include <sys/socket.h>
-
-#include <array>
 #include <string>
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/ip.hpp"
 
 namespace mprt::btl::tcp {
 
 struct Address {
-  std::array<std::uint8_t, 16> ip{};  // IPv4 in its mapped form, ::ffff:a.b.c.d.
+  Ip ip{};
   std::uint16_t port = 0;
   std::uint16_t prefix = 128;  // How many bits of `ip` name the network.
 
-  static Address of(const sockaddr& native);
   /// Reads "10.1.2.3", "10.1.0.0/16" or "fd00::/64". False if the text is none of these.
   bool parse(const std::string& text);
 
-  /// Fills `native` and returns its length.
-  socklen_t to_native(sockaddr_storage& native) const;
-  [[nodiscard]] std::string text() const;
-
-  [[nodiscard]] bool is_ipv4() const;
-  [[nodiscard]] bool is_loopback() const;
   [[nodiscard]] bool shares_network_with(const Address& other) const;
 };
 

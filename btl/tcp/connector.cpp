@@ -20,9 +20,9 @@ Addresses places_to_listen(const Host& host, const Settings& settings) {
   if (!one_host || !settings.interfaces.empty()) places = local_addresses(settings.interfaces);
   Address loopback;
   loopback.parse("127.0.0.1");
-  const auto named = std::ranges::find_if(places, &Address::is_loopback);
+  const auto named = std::ranges::find_if(places, is_loopback, &Address::ip);
   if (named != places.end()) loopback = *named;
-  std::erase_if(places, [&](const Address& place) { return one_host || place.is_loopback(); });
+  std::erase_if(places, [&](const Address& place) { return one_host || is_loopback(place.ip); });
   places.insert(places.begin(), loopback);
   return places;
 }
@@ -46,7 +46,7 @@ Connector::Connector(Host& host, const Settings& settings, Opened opened)
       timeout_(settings.timeout),
       opened_(std::move(opened)),
       review_timer_(host.poller(), [this] {
-        if (dialling()) review_timer_.start(head_start / 2);
+        if (dialling()) review_timer_.after(head_start / 2);
         for (auto next = attempts_.begin(); next != attempts_.end();) {
           auto& [peer, attempt] = *next++;
           review(peer, attempt);
@@ -116,7 +116,7 @@ void Connector::answer(Rank peer, Call& call) {
 void Connector::dial(Rank peer) {
   const bool same_host = std::ranges::binary_search(host_.neighbours(), peer);
   Addresses untried = routes(addresses_, decode(host_.address_of(peer)), same_host);
-  if (!dialling()) review_timer_.start(head_start);
+  if (!dialling()) review_timer_.after(head_start);
   Attempt& attempt = attempts_[peer];
   attempt.untried = std::move(untried);
   call_next(peer, attempt);
@@ -131,7 +131,7 @@ void Connector::call_next(Rank peer, Attempt& attempt) {
     if (!socket) {
       const std::string reason = errno_text();
       attempt.failures.push_back(
-          fmt::format("{} port {}: {}", address.text(), address.port, reason));
+          fmt::format("{} port {}: {}", text_of(address.ip), address.port, reason));
       continue;
     }
     const auto call = attempt.calls.emplace(attempt.calls.end());
@@ -156,7 +156,7 @@ void Connector::hear_callee(Rank peer, Calls::iterator call) {
   if ((error == ECONNRESET || error == EPIPE) && attempt.redials++ < max_redials) {
     attempt.untried.push_back(address);
   } else {
-    attempt.failures.push_back(fmt::format("{} port {}: {}", address.text(), address.port,
+    attempt.failures.push_back(fmt::format("{} port {}: {}", text_of(address.ip), address.port,
                                            alive ? "another program answered" : errno_text(error)));
   }
   call_next(peer, attempt);

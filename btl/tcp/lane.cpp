@@ -27,7 +27,7 @@ Lane::Lane(Traffic& traffic, Rank peer) : traffic_(traffic), peer_(peer) {
 
 void Lane::open(Socket socket) {
   socket_ = std::move(socket);
-  route_ = "tcp " + socket_.local_address().text();
+  route_ = "tcp " + text_of(socket_.local_address().ip);
   writable_ = true;
   watch();
   inbox_ = &traffic_.host.attach(peer_, *this);

@@ -26,12 +26,12 @@ ssize_t transfer(long call, int socket, Bytes first, Bytes second, int flags) {
 
 // An accepted socket inherits all of this from its listener.
 Socket Socket::open(const Address& address, std::chrono::seconds timeout) {
-  const int family = address.is_ipv4() ? AF_INET : AF_INET6;
+  const int family = is_ipv4(address.ip) ? AF_INET : AF_INET6;
   Socket socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket && errno != EAFNOSUPPORT) fail_errno("open a TCP socket");
   if (!socket) return socket;
   socket.coalesce(false);
-  if (address.is_loopback()) {
+  if (is_loopback(address.ip)) {
     // Loopback has no congestion, and an algorithm that paces (BBR) only adds timers to it.
     constexpr std::string_view plain = "reno";
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, plain.data(), plain.size());
@@ -50,9 +50,8 @@ Socket Socket::open(const Address& address, std::chrono::seconds timeout) {
 
 Socket Socket::listen(Address& address, std::chrono::seconds timeout) {
   Socket socket = open(address, timeout);
-  sockaddr_storage native{};
-  const socklen_t size = address.to_native(native);
-  if (!socket || ::bind(socket.get(), reinterpret_cast<sockaddr*>(&native), size) != 0 ||
+  SocketAddress native(address.ip, address.port);
+  if (!socket || ::bind(socket.get(), native.get(), native.size()) != 0 ||
       ::listen(socket.get(), std::numeric_limits<int>::max()) != 0) {
     return {};
   }
@@ -64,9 +63,8 @@ Socket Socket::dial(const Address& address, std::chrono::seconds timeout) {
   Socket socket = open(address, timeout);
   if (!socket) return socket;
   socket.set(IPPROTO_TCP, TCP_USER_TIMEOUT, std::chrono::milliseconds(timeout).count() * 3 / 4);
-  sockaddr_storage native{};
-  const socklen_t size = address.to_native(native);
-  const int result = ::connect(socket.get(), reinterpret_cast<sockaddr*>(&native), size);
+  SocketAddress native(address.ip, address.port);
+  const int result = ::connect(socket.get(), native.get(), native.size());
   if (result != 0 && errno != EINPROGRESS) return {};
   return socket;
 }
@@ -79,7 +77,9 @@ Address Socket::local_address() const {
   sockaddr_storage native{};
   socklen_t size = sizeof native;
   checked(::getsockname(get(), reinterpret_cast<sockaddr*>(&native), &size), "name a socket");
-  return Address::of(reinterpret_cast<sockaddr&>(native));
+  // The port has the same place in both families.
+  return {ip_of(reinterpret_cast<sockaddr&>(native)),
+          ntohs(reinterpret_cast<sockaddr_in&>(native).sin_port)};
 }
 
 ssize_t Socket::write(Bytes first, Bytes second) const {

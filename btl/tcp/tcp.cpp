@@ -23,7 +23,7 @@ class Tcp final : public Btl {
  public:
   Tcp(Host& host, const Settings& settings)
       : timeout_(settings.timeout),
-        traffic_{host, [this] { check_timer_.start(launcher_head_start); }},
+        traffic_{host, [this] { check_timer_.after(launcher_head_start); }},
         connector_(host, settings,
                    [this](Rank peer, Socket socket) { lane_to(peer).open(std::move(socket)); }),
         check_timer_(host.poller(), [this] { check_lanes(); }),
@@ -72,7 +72,7 @@ class Tcp final : public Btl {
   bool drained() override {
     const auto is_drained = [](const auto& entry) { return entry.second.drained(); };
     if (std::ranges::all_of(lanes_, is_drained)) return !connector_.dialling();
-    drain_timer_.start(1ms);  // No descriptor tells of an acknowledgement.
+    drain_timer_.after(1ms);  // No descriptor tells of an acknowledgement.
     return false;
   }
 
@@ -87,7 +87,7 @@ class Tcp final : public Btl {
 
  private:
   Lane& lane_to(Rank peer) {
-    if (lanes_.empty()) check_timer_.start(check_interval());
+    if (lanes_.empty()) check_timer_.after(check_interval());
     return lanes_.try_emplace(peer, traffic_, peer).first->second;
   }
 
@@ -109,7 +109,7 @@ class Tcp final : public Btl {
   [[nodiscard]] std::chrono::milliseconds check_interval() const { return timeout_ / 8; }
 
   void check_lanes() {
-    check_timer_.start(check_interval());
+    check_timer_.after(check_interval());
     for (auto& [peer, lane] : lanes_) lane.check(timeout_ - check_interval());
   }
 

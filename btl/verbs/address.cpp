@@ -1,20 +1,11 @@
 #include "btl/verbs/address.hpp"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 
 namespace mprt::btl::verbs {
 namespace {
 
 constexpr std::size_t gid_subnet_bits = 64;
-
-bool same_leading_bits(const Octets& a, const Octets& b, std::size_t bits) {
-  for (std::size_t bit = 0; bit < std::min(bits, 8 * a.size()); ++bit) {
-    if (((a[bit / 8] ^ b[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
-  }
-  return true;
-}
 
 /// Members are in order of importance.
 struct Merit {
@@ -71,17 +62,6 @@ std::vector<Option> options_between(std::span<const RailAddress> ours,
 }
 
 }  // namespace
-
-bool is_ipv4(const Octets& octets) {
-  constexpr Octets mapped{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  return same_leading_bits(octets, mapped, 96);
-}
-
-std::string text_of(const Octets& octets) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  const bool ipv4 = is_ipv4(octets);
-  return ::inet_ntop(ipv4 ? AF_INET : AF_INET6, &octets[ipv4 ? 12 : 0], text.data(), text.size());
-}
 
 std::vector<Pairing> pair_rails(std::span<const RailAddress> ours,
                                 std::span<const RailAddress> theirs, bool lower) {

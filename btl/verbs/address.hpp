@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/ip.hpp"
 #include "btl/btl.hpp"
 
 namespace mprt::btl::verbs {
@@ -14,16 +15,13 @@ inline constexpr std::size_t max_rails = std::tuple_size_v<Key>;
 
 enum class Fabric : std::uint8_t { infiniband, roce, iwarp };
 
-/// A GID, or an IP address in the same form: IPv4 is mapped into IPv6.
-using Octets = std::array<std::uint8_t, 16>;
-
-bool is_ipv4(const Octets& octets);
-std::string text_of(const Octets& octets);
+/// On RoCE it is an IP address, and on InfiniBand it has the form of one.
+using Gid = Ip;
 
 /// One way to reach a port.
 struct Locator {
-  Octets gid{};
-  Octets ip{};
+  Gid gid{};
+  Ip ip{};
   std::uint16_t subnet_bits = 0;  // 0 without an IP address.
   std::uint16_t listener = 0;     // librdmacm's port at that address; 0 without one.
   std::uint16_t closed_port = 0;  // Bound but not listening, so the kernel refuses callers at once.

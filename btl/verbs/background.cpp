@@ -1,7 +1,6 @@
 #include "btl/verbs/background.hpp"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 
 #include <array>
 #include <csignal>
@@ -10,18 +9,9 @@
 #include "base/thread_name.hpp"
 
 namespace mprt::btl::verbs {
-namespace {
-
-Descriptor open_event() {
-  return Descriptor(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd"));
-}
-
-}  // namespace
-
-Background::Background() : news_(open_event()), stop_(open_event()) {}
 
 Background::~Background() {
-  ::eventfd_write(stop_.get(), 1);
+  stop_.signal();
   if (thread_.joinable()) thread_.join();
 }
 
@@ -45,13 +35,6 @@ void Background::start(int descriptor, std::function<bool()> serve) {
   }
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (failure != 0) fail_errno("start a thread", failure);
-}
-
-void Background::announce() const { ::eventfd_write(news_.get(), 1); }
-
-void Background::acknowledge() const {
-  eventfd_t unused = 0;
-  ::eventfd_read(news_.get(), &unused);
 }
 
 }  // namespace mprt::btl::verbs

@@ -10,7 +10,6 @@ namespace mprt::btl::verbs {
 
 class Background {
  public:
-  Background();
   ~Background();
 
   /// Calls `serve` whenever `descriptor` is readable, until that returns false. The thread takes
@@ -19,12 +18,12 @@ class Background {
 
   /// Readable from announce() to acknowledge().
   [[nodiscard]] int news() const { return news_.get(); }
-  void announce() const;
-  void acknowledge() const;
+  void announce() const { news_.signal(); }
+  void acknowledge() const { news_.clear(); }
 
  private:
-  Descriptor news_;
-  Descriptor stop_;
+  Event news_;
+  Event stop_;
   std::thread thread_;
 };
 

@@ -1,9 +1,9 @@
 // Checking the results of libibverbs and librdmacm.
 #pragma once
 
-#include <fcntl.h>
 #include <infiniband/verbs.h>
 
+#include "base/bytes.hpp"
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 
@@ -22,14 +22,6 @@ template <class Handle>
 Handle* require(Handle* handle, std::string_view action) {
   require(handle == nullptr ? -1 : 0, action);
   return handle;
-}
-
-inline void stop_blocking(int descriptor) {
-  require(::fcntl(descriptor, F_SETFL, O_NONBLOCK), "make an event descriptor non-blocking");
-}
-
-inline std::uintptr_t address_of(const void* pointer) {
-  return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
 }  // namespace mprt::btl::verbs

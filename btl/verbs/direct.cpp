@@ -24,7 +24,7 @@ constexpr std::uint8_t max_hops = 64;
 
 /// From one port to another.
 struct Route {
-  Octets gid{};
+  Gid gid{};
   std::uint32_t qp_number = 0;
   std::uint16_t lid = 0;
   std::uint8_t own_gid_index = 0;
@@ -70,7 +70,7 @@ class Mailbox {
         ibv_reg_mr(domain_, memory_.get(), sizeof(Buffers), unsigned{IBV_ACCESS_LOCAL_WRITE}),
         "register buffers for datagrams"));
     channel_.reset(require(ibv_create_comp_channel(context), "create a completion channel"));
-    stop_blocking(channel_->fd);
+    set_nonblocking(channel_->fd);
     const auto create_queue = [&](ibv_comp_channel* channel) {
       return require(ibv_create_cq(context, depth, nullptr, channel, 0),
                      "create a completion queue");

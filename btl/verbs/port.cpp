@@ -2,10 +2,7 @@
 
 #include <hwloc.h>
 #include <hwloc/linux.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -13,6 +10,7 @@
 #include <bit>
 #include <tuple>
 
+#include "base/host.hpp"
 #include "base/text.hpp"
 
 namespace mprt::btl::verbs {
@@ -22,35 +20,14 @@ namespace {
 constexpr std::uint32_t max_entry_size = 2 * GiB - 1;
 constexpr int max_read_depth = 16;
 
-Octets octets_of(const sockaddr* address) {
-  if (address->sa_family == AF_INET6) {
-    return std::bit_cast<Octets>(reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
-  }
-  Octets octets{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  std::memcpy(&octets[12], &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, 4);
-  return octets;
-}
-
 /// The addresses of this host that another could call, IPv4 first.
 std::vector<Locator> host_addresses() {
-  ifaddrs* first = nullptr;
-  require(::getifaddrs(&first), "list the network interfaces");
-  const Owned<ifaddrs, freeifaddrs> owner(first);
   std::vector<Locator> found;
-  for (const int family : {AF_INET, AF_INET6}) {
-    for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-      if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != family ||
-          each->ifa_netmask == nullptr || (each->ifa_flags & IFF_LOOPBACK) != 0) {
-        continue;
-      }
-      Locator locator{.ip = octets_of(each->ifa_addr)};
-      if (locator.ip[0] == 0xfe && (locator.ip[1] & 0xc0) == 0x80) continue;  // Link-local.
-      int bits = family == AF_INET ? 80 : 0;  // The mapped form's leading zeros.
-      for (const std::uint8_t octet : octets_of(each->ifa_netmask)) bits += std::popcount(octet);
-      locator.subnet_bits = static_cast<std::uint16_t>(bits);
-      found.push_back(locator);
-    }
+  for (const InterfaceAddress& own : interface_addresses()) {
+    if (own.on_loopback || is_link_local(own.ip)) continue;
+    found.push_back({.ip = own.ip, .subnet_bits = own.prefix});
   }
+  std::ranges::stable_partition(found, is_ipv4, &Locator::ip);
   return found;
 }
 
@@ -68,7 +45,7 @@ std::vector<Locator> roce_locators(const Port& port, int table_size, std::option
   for (const ibv_gid_entry& entry : table) {
     if (entry.port_num != port.number || entry.gid_index > UINT8_MAX) continue;
     if (index && static_cast<int>(entry.gid_index) != *index) continue;
-    const auto gid = std::bit_cast<Octets>(entry.gid);
+    const auto gid = std::bit_cast<Gid>(entry.gid);
     const auto own = std::find_if(addresses.begin(), addresses.end(),
                                   [&](const Locator& address) { return address.ip == gid; });
     Locator& locator = locators.emplace_back(own == addresses.end() ? Locator{} : *own);
@@ -95,7 +72,7 @@ std::vector<Locator> plain_locators(const Port& port, int index) {
   std::vector<Locator> locators = host_addresses();
   locators.emplace_back();
   for (Locator& locator : locators) {
-    locator.gid = std::bit_cast<Octets>(gid);
+    locator.gid = std::bit_cast<Gid>(gid);
     locator.gid_index = static_cast<std::uint8_t>(index);
   }
   return locators;
@@ -124,15 +101,9 @@ double gigabits_of(const ibv_port_attr& port) {
 bool is_near(const ibv_device& device) {
   const Owned<hwloc_bitmap_s, hwloc_bitmap_free> local(hwloc_bitmap_alloc());
   const std::string path = std::string(device.ibdev_path) + "/device/local_cpus";
-  cpu_set_t allowed;
-  if (!local || hwloc_linux_read_path_as_cpumask(path.c_str(), local.get()) != 0 ||
-      ::sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-    return true;
-  }
-  for (unsigned cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed) && hwloc_bitmap_isset(local.get(), cpu) != 0) return true;
-  }
-  return false;
+  if (!local || hwloc_linux_read_path_as_cpumask(path.c_str(), local.get()) != 0) return true;
+  return std::ranges::any_of(allowed_cpus(),
+                             [&](unsigned cpu) { return hwloc_bitmap_isset(local.get(), cpu); });
 }
 
 void describe(Port& port, const ibv_port_attr& attributes, const Settings& settings) {
@@ -190,7 +161,7 @@ std::string judge(Port& port, const Settings& settings) {
   port.locators = port.address.fabric == Fabric::roce
                       ? roce_locators(port, attributes.gid_tbl_len, settings.gid_index)
                       : plain_locators(port, settings.gid_index.value_or(0));
-  if (port.locators.empty() || port.locators[0].gid == Octets{}) {
+  if (port.locators.empty() || port.locators[0].gid == Gid{}) {
     if (!settings.gid_index) fail(ErrorCode::transport, "it has no GID");
     fail(ErrorCode::transport, "it has no GID at index {}, which MPRT_VERBS_GID_INDEX asks for",
          *settings.gid_index);

@@ -65,8 +65,8 @@ Rail::Rail(Port port, const Plan& plan, Poller& poller)
 void Rail::create_queues(std::uint32_t receive_slots, Poller& poller) {
   ibv_context* context = port_.context.get();
   channel_.reset(require(ibv_create_comp_channel(context), "create a completion channel"));
-  stop_blocking(channel_->fd);
-  stop_blocking(context->async_fd);
+  set_nonblocking(channel_->fd);
+  set_nonblocking(context->async_fd);
 
   // The last quarter is for a broken connection, whose unsignalled requests all complete.
   signals_left = 2 * receive_slots;

@@ -5,8 +5,6 @@
 #include <netinet/in.h>
 #include <rdma/rdma_cma.h>
 
-#include <bit>
-
 #include "btl/verbs/switchboard.hpp"
 
 namespace mprt::btl::verbs {
@@ -20,26 +18,6 @@ constexpr int resolve_milliseconds = 5000;
 constexpr int backlog = 1024;
 /// InfiniBand's reason for a rejection that comes from the program, or from a full backlog.
 constexpr int consumer_rejection = 28;
-
-class SocketAddress {
- public:
-  explicit SocketAddress(const Octets& ip, std::uint16_t port = 0) {
-    if (is_ipv4(ip)) {
-      address_.v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
-      std::memcpy(&address_.v4.sin_addr, &ip[12], 4);
-    } else {
-      address_.v6 = {AF_INET6, htons(port), 0, std::bit_cast<in6_addr>(ip)};
-    }
-  }
-  sockaddr* get() { return &address_.any; }
-
- private:
-  union {
-    sockaddr_in6 v6;
-    sockaddr_in v4;
-    sockaddr any;
-  } address_{};
-};
 
 /// A copy, since an id cannot be destroyed until its events are acknowledged.
 struct Event {
@@ -55,7 +33,7 @@ class Rdmacm final : public Handshaker {
       : rail_(rail),
         poller_(poller),
         channel_(require(rdma_create_event_channel(), "open librdmacm")) {
-    stop_blocking(channel_->fd);
+    set_nonblocking(channel_->fd);
     std::vector<Locator> usable;
     RailAddress& address = rail.port().address;
     for (Locator locator : rail.port().locators) {

@@ -87,8 +87,7 @@ Peer& Switchboard::peer_for(Rank rank) {
   if (blob.empty() || blob.size() % sizeof(RailAddress) != 0) {
     fail(ErrorCode::unreachable, "the peer has no RDMA port in use");
   }
-  std::vector<RailAddress> theirs(blob.size() / sizeof(RailAddress));
-  std::memcpy(theirs.data(), blob.data(), blob.size());
+  const auto theirs = load_all<RailAddress>(blob);
   std::vector<RailAddress> ours;
   ours.reserve(stations_.size());
   for (const Station& station : stations_) ours.push_back(station.rail->port().address);
@@ -287,7 +286,7 @@ void Switchboard::tick(Connection& connection) {
 
 void Switchboard::keep_ticking() {
   if (ticking_ || (!doom_ && unsettled_.empty())) return;
-  timer_.start(tick_length);
+  timer_.after(tick_length);
   ticking_ = true;
 }
 

@@ -46,7 +46,7 @@ MemoryWatch::MemoryWatch()
     fail(ErrorCode::system, "this kernel's userfaultfd has no write-protect mode.");
   }
   const Mapping page = map_private(page_size());
-  const auto address = reinterpret_cast<std::uintptr_t>(page.get());
+  const std::uintptr_t address = address_of(page.get());
   if (probe({address, address + page_size()}) != ENOENT) {
     fail(ErrorCode::system, "this kernel's userfaultfd cannot tell what it watches.");
   }

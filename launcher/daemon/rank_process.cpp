@@ -60,7 +60,7 @@ RankProcess::RankProcess(Rank rank, Spawn request, const Descriptor& input, bool
   for (const Stream stream : streams) {
     Source& each = source(stream);
     each.descriptor = std::move(pipes[static_cast<std::size_t>(stream)].read);
-    set_nonblocking(each.descriptor);
+    set_nonblocking(each.descriptor.get());
     each.watch = readers.watch(each.descriptor.get(), EPOLLIN,
                                [this, stream](std::uint32_t) { forward(stream); });
   }

@@ -53,9 +53,7 @@ void Spool::replay(const Visit& visit) const {
             "read the trace's temporary file");
     explain::TraceChunk chunk;
     record::Reader{bytes}(chunk);
-    const auto* events = reinterpret_cast<const std::byte*>(chunk.events.data());
-    for (std::size_t index = 0; index < entry.events; ++index) {
-      const auto event = load<explain::Event>(events + index * sizeof(explain::Event));
+    for (const auto& event : load_all<explain::Event>(std::as_bytes(std::span(chunk.events)))) {
       visit(entry.rank, event,
             event.name < chunk.names.size() ? chunk.names[event.name] : nameless);
     }

@@ -88,7 +88,7 @@ Link::Link(Poller& poller, const Options& options, Launch launch, Handlers handl
   }
 
   errors_ = std::move(errors.read);
-  set_nonblocking(errors_);
+  set_nonblocking(errors_.get());
   errors_watch_ = poller.watch(errors_.get(), EPOLLIN, [this](auto) { read_complaints(); });
 
   const Hello hello{.secret = Token::random().hex()};

@@ -1,10 +1,9 @@
 #include "runtime/explain/recorder.hpp"
 
-#include <sched.h>
-
 #include <cstdio>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
 #include "explain/words.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/explain/snapshot.hpp"
@@ -28,16 +27,6 @@ thread_local Idleness idleness;
 Protocol protocol_of(pml::wire::Method method) {
   using enum pml::wire::Method;
   return method == get ? Protocol::get : method == put ? Protocol::put : Protocol::copy;
-}
-
-std::string own_cpus() {
-  std::array<cpu_set_t, 8> mask{};
-  std::vector<int> cpus;
-  ::sched_getaffinity(0, sizeof mask, mask.data());
-  for (std::size_t cpu = 0; cpu < 8 * sizeof mask; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(static_cast<int>(cpu));
-  }
-  return explain::list_runs(cpus);
 }
 
 std::vector<explain::Route> routes_of(Engine& engine) {
@@ -105,7 +94,7 @@ void Recorder::count(Protocol protocol, std::uint64_t size) {
 explain::Event& Recorder::trace(Kind kind, Rank peer, pml::Envelope envelope, std::uint64_t size) {
   explain::Event& event = tracer_->add(kind);
   event.peer = peer;
-  event.tag = static_cast<std::uint32_t>(envelope.context) % 2 == 0 ? envelope.tag : -1;
+  event.tag = coll::is_collective(envelope.context) ? -1 : envelope.tag;
   event.size = size;
   return event;
 }
@@ -167,7 +156,8 @@ void Recorder::complete_account() {
   Job& job = engine_.job();
   account_.rank = job.rank();
   account_.host = explain::printable(job.host_name(job.rank()));
-  account_.cpus = own_cpus();
+  const Cpus cpus = allowed_cpus();
+  account_.cpus = explain::list_runs({cpus.begin(), cpus.end()});
   account_.running = std::chrono::nanoseconds(Clock::now() - began_).count();
   account_.peak_unexpected = std::max(account_.peak_unexpected, engine_.pml().held_bytes());
   account_.routes = routes_of(engine_);

@@ -22,8 +22,6 @@ constexpr std::size_t most_waits = 16;
 constexpr std::size_t most_operations = 64;
 constexpr std::size_t most_groups = 24;
 
-bool collective(pml::Context context) { return static_cast<std::uint32_t>(context) % 2 != 0; }
-
 /// The lesser of the first addresses of its groups.
 pml::Address founder_of(const Communicator& communicator) {
   const pml::Address local = communicator.members().front();
@@ -48,8 +46,7 @@ std::string describe(Site site) {
   void* object = nullptr;
   if (::dladdr1(site.place, &found, &object, RTLD_DL_LINKMAP) == 0)
     return fmt::format("{}", site.place);
-  const auto address =
-      reinterpret_cast<std::uintptr_t>(site.place) - 1 - static_cast<link_map*>(object)->l_addr;
+  const auto address = address_of(site.place) - 1 - static_cast<link_map*>(object)->l_addr;
   const std::string place = fmt::format("{}+{:#x}", printable(found.dli_fname), address);
   return found.dli_sname != nullptr ? fmt::format("{} ({})", printable(found.dli_sname), place)
                                     : place;
@@ -96,7 +93,7 @@ class Survey {
     if (pattern.source < 0) {
       operation.peer = explain::any_rank;
     } else if (communicator != nullptr) {
-      const bool within = collective(pattern.context) &&
+      const bool within = coll::is_collective(pattern.context) &&
                           (static_cast<std::uint32_t>(pattern.tag) & coll::tag::across) == 0;
       const auto peers = within ? communicator->members() : communicator->targets();
       const auto source = static_cast<std::size_t>(pattern.source);
@@ -130,8 +127,7 @@ class Survey {
   [[nodiscard]] const Communicator* sent_on(const pml::Request& send) const {
     const auto receives = [&](const pml::Address& member) {
       return member.rank == send.peer->rank() &&
-             (send.envelope.context == member.context ||
-              send.envelope.context == coll::collective_context(member.context));
+             coll::pair_of(send.envelope.context) == coll::pair_of(member.context);
     };
     for (const Communicator& each : engine_.communicators()) {
       if (std::ranges::any_of(each.targets(), receives) ||
@@ -144,7 +140,7 @@ class Survey {
 
   Operation make(pml::Envelope envelope, const Communicator* communicator) {
     Operation operation{.tag = envelope.tag < 0 ? explain::any_tag : envelope.tag};
-    if (collective(envelope.context))
+    if (coll::is_collective(envelope.context))
       operation.collective = coll::name_of(coll::tag::kind_of(envelope.tag));
     if (communicator == nullptr) return operation;
     mention(*communicator);
@@ -171,8 +167,7 @@ class Survey {
 std::string title_of(const Communicator& communicator) {
   if (!communicator.name.empty()) return communicator.name;
   const pml::Address founder = founder_of(communicator);
-  return fmt::format("communicator {}.{}", number_of(founder.rank),
-                     static_cast<std::uint32_t>(founder.context) / 2);
+  return fmt::format("communicator {}.{}", number_of(founder.rank), coll::pair_of(founder.context));
 }
 
 explain::Snapshot take_snapshot(Engine& engine, const List<Vigil>& vigils, explain::Pulse pulse) {

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <utility>
 
+#include "base/bytes.hpp"
+
 namespace mprt::runtime {
 namespace {
 
@@ -45,7 +47,7 @@ Tracer::Event& Tracer::add(Kind kind) {
 
 void Tracer::enter(const char* call) {
   Event& event = add(Kind::enter);
-  event.name = name(reinterpret_cast<std::uintptr_t>(call), [&] { return call; });
+  event.name = name(address_of(call), [&] { return call; });
 }
 
 void Tracer::leave(bool idle) {

@@ -224,7 +224,7 @@ TEST(TcpConnector, AJobOnOneHostListensOnlyOnLoopback) {
   FakeJob job(2);
   const Addresses addresses = decode(job[0].btl->address());
   ASSERT_EQ(addresses.size(), 1);
-  EXPECT_EQ(addresses.front().text(), "127.0.0.1");
+  EXPECT_EQ(text_of(addresses.front().ip), "127.0.0.1");
 }
 
 TEST(TcpConnector, SaysWhyNoAddressWorked) {
@@ -307,7 +307,7 @@ TEST(TcpAddress, NearNetworksComeFirstAndSharedAddressesNever) {
     Addresses theirs;
     for (const std::string& text : texts) theirs.push_back(address(text));
     std::string result;
-    for (const Address& route : routes(mine, theirs, same_host)) result += route.text() + " ";
+    for (const Address& route : routes(mine, theirs, same_host)) result += text_of(route.ip) + " ";
     return result;
   };
   EXPECT_EQ(order({"127.0.0.1", "172.17.0.1", "fd00::7", "10.1.16.2", "10.1.15.2"}, false),
@@ -321,7 +321,7 @@ TEST(TcpAddress, AnUnknownInterfaceIsRefusedWithTheKnownOnes) {
     EXPECT_THAT([&] { local_addresses({word}); },
                 ThrowsMessage<Error>(AllOf(HasSubstr(word), HasSubstr("lo (127.0.0.1)"))));
   }
-  EXPECT_EQ(local_addresses({"nosuch0", "127.0.0.0/8"}).front().text(), "127.0.0.1");
+  EXPECT_EQ(text_of(local_addresses({"nosuch0", "127.0.0.0/8"}).front().ip), "127.0.0.1");
 }
 
 TEST(TcpAddress, AnotherWireVersionIsUnreachable) {

@@ -15,7 +15,7 @@ RailAddress roce(std::string_view name, const std::vector<std::uint8_t>& subnets
   RailAddress rail{.fabric = Fabric::roce};
   name.copy(rail.name.data(), rail.name.size());
   for (const std::uint8_t subnet : subnets) {
-    const Octets ip{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 10, 0, subnet, 1};
+    const Ip ip{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 10, 0, subnet, 1};
     rail.locators.at(rail.locator_count++) = {
         .gid = ip, .ip = ip, .subnet_bits = 120, .listener = 1};
   }
