@@ -75,11 +75,13 @@ class Peer final : public btl::Inbox, public Link<>, public Link<Transfer> {
     Peer& peer;
   };
 
+  // outbox.cpp
   void post_bytes(Bytes header, Request* request, std::uint64_t offset, std::uint64_t end);
   Outgoing& enqueue(Bytes header, Request* request, std::uint64_t offset, std::uint64_t end);
   static void advance(Outgoing& outgoing, std::uint64_t taken);
   bool push(Outgoing& outgoing);
 
+  // inbox.cpp
   std::size_t deliver_any(Bytes bytes);
   std::size_t read_header(Bytes bytes);
   std::size_t read_payload(Bytes bytes);

@@ -1,7 +1,5 @@
 #include "pml/pml.hpp"
 
-#include <set>
-
 namespace mprt::pml {
 
 // Half of the unexpected limit is shared out evenly, which needs no message. The other half goes
@@ -52,46 +50,6 @@ bool Pml::catch_up() {
     happened = true;
   }
   return happened;
-}
-
-void Pml::close() {
-  closed_ = true;
-  std::set<Peer*> owing_answers;
-  for_each_request([&](const Request& request) {
-    if (request.role == Request::Role::send && request.state == Request::State::unmatched) {
-      owing_answers.insert(request.peer);
-    }
-  });
-  for (Peer* other : owing_answers) other->post(wire::Credit{.closing = 1});
-  decline_offers();
-}
-
-void Pml::closing_arrived(Peer& from) {
-  from.closing_ = true;
-  if (closed_) decline_offers();
-}
-
-void Pml::decline_offers() {
-  for (Message& message : matcher_.messages()) {
-    if (message.payload != nullptr || !message.peer->closing_) continue;
-    matcher_.remove(message);
-    declined_.push_back(message);
-    message.peer->post(wire::Moved{.last = 1, .exposer = message.offer().sender});
-  }
-}
-
-bool Pml::quiet() const {
-  if (!backlogged_.empty() || !finished_.empty()) return false;
-  // It is asked after every poll, so it goes on from where it stopped.
-  for (std::size_t left = requests_.capacity(); left > 0; --left) {
-    const Request* request = requests_.at(unquiet_);
-    if (request != nullptr && !request->done() &&
-        (request->role == Request::Role::send || request->state == Request::State::moving)) {
-      return false;
-    }
-    if (++unquiet_ == requests_.capacity()) unquiet_ = 0;
-  }
-  return true;
 }
 
 }  // namespace mprt::pml

@@ -125,19 +125,15 @@ class Pml {
     }
   }
   bool catch_up();
-  void closing_arrived(Peer& from);
-  void decline_offers();
 
   // send.cpp
   Request& start_send(Peer& to, Envelope envelope, const Buffer& buffer);
-  void collect_credit(const Peer& from, std::uint64_t wanted);
   Request* send_slowly(Peer& to, Envelope envelope, const Buffer& buffer, Mode mode);
   Request& queue_eager(Peer& to, Envelope envelope, const Buffer& buffer, std::uint64_t taken);
 
   // receive.cpp
   void eager_arrived(Peer& from, Envelope envelope, std::uint64_t size, Request* receive);
   void offer_arrived(Peer& from, const wire::Offer& offer);
-  void withdraw_arrived(Peer& from, PoolId sender);
   Message& keep(Peer& from, Envelope envelope, std::uint64_t size, Request* claim);
   void hand_over(Message& message, Request& claim);
   void consume(Message& message, Request& receive);
@@ -145,7 +141,15 @@ class Pml {
   void allocate_payload(Message& message);
   void fetch(Message& message, const wire::Offer& offer);
   void fetched(Request& request);
+
+  // credit.cpp
+  void collect_credit(const Peer& from, std::uint64_t wanted);
   void raise_allowance(Peer& peer);
+
+  // cancel.cpp
+  void withdraw_arrived(Peer& from, PoolId sender);
+  void closing_arrived(Peer& from);
+  void decline_offers();
 
   Router& router_;
   std::vector<std::unique_ptr<Peer>> peers_;

@@ -1,14 +1,10 @@
-// Brings messages and receives together, whichever comes first, and lends senders the room for
-// messages that have to wait.
+// Brings messages and receives together, whichever comes first.
 #include <algorithm>
 
 #include "pml/pml.hpp"
 
 namespace mprt::pml {
 namespace {
-
-/// More would not speed up a stream, and would leave less for other peers.
-constexpr std::uint64_t ample_allowance = 4 * MiB;
 
 void match(Request& receive, Envelope envelope, std::uint64_t size) {
   receive.envelope = envelope;
@@ -165,44 +161,6 @@ Request& Pml::irecv(Message& claimed, const Buffer& buffer) {
   Request& request = start(Request::Role::receive, buffer);
   consume(claimed, request);
   return request;
-}
-
-void Pml::cancel(Request& request) {
-  if (request.state != Request::State::unmatched) return;
-  if (request.role == Request::Role::send) {
-    return request.peer->post(wire::Withdraw{.sender = request.offer});
-  }
-  matcher_.withdraw(request);
-  request.size = 0;
-  finish(request, Request::State::cancelled);
-}
-
-void Pml::withdraw_arrived(Peer& from, PoolId sender) {
-  for (Message& message : matcher_.messages()) {
-    if (message.peer == &from && message.payload == nullptr && message.offer().sender == sender) {
-      matcher_.remove(message);
-      messages_.give_back(message);
-      return from.post(wire::Moved{.last = 1, .withdrawn = 1, .exposer = sender});
-    }
-  }
-}
-
-// An allowance is never taken back, so a quarter of the limit is kept for fetching.
-void Pml::raise_allowance(Peer& peer) {
-  const std::uint64_t more = std::max(peer.allowance_, 16 * KiB);
-  if (peer.allowance_ < std::max(ample_allowance, 2 * peer.eager_limit_) &&
-      spare_allowance_ >= more + settings_.unexpected_limit / 4) {
-    spare_allowance_ -= more;
-    peer.allowance_ += more;
-    peer.owed_ += more;
-    peer.tally_.received -= more;
-  }
-  if (peer.owed_ != 0) peer.return_credit();
-}
-
-void Peer::return_credit() {
-  tally_.received += owed_;
-  post(wire::Credit{.amount = std::exchange(owed_, 0)});
 }
 
 }  // namespace mprt::pml
