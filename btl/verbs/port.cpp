@@ -3,8 +3,6 @@
 #include <hwloc.h>
 #include <hwloc/linux.h>
 #include <netinet/in.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <bit>
@@ -19,64 +17,6 @@ namespace {
 /// A scatter entry's length has 31 bits, though some iWARP drivers claim 32.
 constexpr std::uint32_t max_entry_size = 2 * GiB - 1;
 constexpr int max_read_depth = 16;
-
-/// The addresses of this host that another could call, IPv4 first.
-std::vector<Locator> host_addresses() {
-  std::vector<Locator> found;
-  for (const InterfaceAddress& own : interface_addresses()) {
-    if (own.on_loopback || is_link_local(own.ip)) continue;
-    found.push_back({.ip = own.ip, .subnet_bits = own.prefix});
-  }
-  std::ranges::stable_partition(found, is_ipv4, &Locator::ip);
-  return found;
-}
-
-/// On RoCE each IP address is a GID, once for each version of the protocol. Only version 2 can be
-/// routed, and the link-local GID at index 0 often cannot leave the switch.
-std::vector<Locator> roce_locators(const Port& port, int table_size, std::optional<int> index) {
-  std::vector<ibv_gid_entry> table(static_cast<std::size_t>(table_size) *
-                                   port.device.phys_port_cnt);
-  const ssize_t count = ibv_query_gid_table(port.context.get(), table.data(), table.size(), 0);
-  if (count < 0) require(static_cast<int>(-count), "read the GID table");
-  table.resize(static_cast<std::size_t>(count));
-
-  const std::vector<Locator> addresses = host_addresses();
-  std::vector<Locator> locators;
-  for (const ibv_gid_entry& entry : table) {
-    if (entry.port_num != port.number || entry.gid_index > UINT8_MAX) continue;
-    if (index && static_cast<int>(entry.gid_index) != *index) continue;
-    const auto gid = std::bit_cast<Gid>(entry.gid);
-    const auto own = std::find_if(addresses.begin(), addresses.end(),
-                                  [&](const Locator& address) { return address.ip == gid; });
-    Locator& locator = locators.emplace_back(own == addresses.end() ? Locator{} : *own);
-    locator.gid = gid;
-    locator.gid_index = static_cast<std::uint8_t>(entry.gid_index);
-    locator.gid_type = static_cast<std::uint8_t>(entry.gid_type);
-  }
-  const auto merit = [](const Locator& each) {
-    return std::tuple(each.subnet_bits != 0, each.gid_type == IBV_GID_TYPE_ROCE_V2,
-                      is_ipv4(each.gid));
-  };
-  std::stable_sort(locators.begin(), locators.end(),
-                   [&](const Locator& a, const Locator& b) { return merit(a) > merit(b); });
-  std::erase_if(locators, [type = locators.empty() ? 0 : locators[0].gid_type](const auto& each) {
-    return each.gid_type != type;
-  });
-  return locators;
-}
-
-/// Elsewhere a port has one GID, and only librdmacm can tell which IP addresses lead to it.
-std::vector<Locator> plain_locators(const Port& port, int index) {
-  ibv_gid gid{};
-  require(ibv_query_gid(port.context.get(), port.number, index, &gid), "read the port's GID");
-  std::vector<Locator> locators = host_addresses();
-  locators.emplace_back();
-  for (Locator& locator : locators) {
-    locator.gid = std::bit_cast<Gid>(gid);
-    locator.gid_index = static_cast<std::uint8_t>(index);
-  }
-  return locators;
-}
 
 /// Two limited members of a partition cannot talk to each other, and in clouds index 0 is such.
 std::uint16_t first_full_partition(const Port& port, std::uint16_t table_size) {
@@ -158,9 +98,7 @@ std::string judge(Port& port, const Settings& settings) {
     fail(ErrorCode::transport, "it reports the unknown MTU code {}", port.address.mtu);
   }
 
-  port.locators = port.address.fabric == Fabric::roce
-                      ? roce_locators(port, attributes.gid_tbl_len, settings.gid_index)
-                      : plain_locators(port, settings.gid_index.value_or(0));
+  port.locators = find_locators(port, attributes.gid_tbl_len, settings.gid_index);
   if (port.locators.empty() || port.locators[0].gid == Gid{}) {
     if (!settings.gid_index) fail(ErrorCode::transport, "it has no GID");
     fail(ErrorCode::transport, "it has no GID at index {}, which MPRT_VERBS_GID_INDEX asks for",
@@ -228,22 +166,6 @@ std::vector<Port> find_ports(const Settings& settings) {
 bool names(const std::string& choice, const PortReport& port) {
   return choice == port.name || port.name.starts_with(choice + ':') ||
          choice.starts_with(port.name + ':');
-}
-
-std::optional<std::uint64_t> raise_lock_limit() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_MEMLOCK, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_MEMLOCK, &limit);
-  if (limit.rlim_max == RLIM_INFINITY) return std::nullopt;
-
-  // Whether CAP_IPC_LOCK lifts the limit depends on the user namespace too, so ask the kernel.
-  // Pages that nobody may touch cost nothing to lock.
-  const std::size_t excess = limit.rlim_max + page_size();
-  void* trial = ::mmap(nullptr, excess, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
-  if (trial == MAP_FAILED) return limit.rlim_max;
-  ::munmap(trial, excess);
-  return std::nullopt;
 }
 
 }  // namespace mprt::btl::verbs

@@ -26,7 +26,8 @@ std::vector<Port> find_ports(const Settings& settings);
 /// Whether `choice`, such as "mlx5_0" or "mlx5_0:1", means this port.
 bool names(const std::string& choice, const PortReport& port);
 
-/// Raises the soft limit on locked memory to the hard one, and returns it if it binds this process.
-std::optional<std::uint64_t> raise_lock_limit();
+/// Best first. With an index, only those of that entry of the GID table.
+std::vector<Locator> find_locators(const Port& port, int gid_table_size,
+                                   std::optional<int> gid_index);
 
 }  // namespace mprt::btl::verbs

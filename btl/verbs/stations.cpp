@@ -1,7 +1,11 @@
 #include "btl/verbs/stations.hpp"
 
+#include <sys/mman.h>
+#include <sys/resource.h>
+
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "btl/verbs/cache.hpp"
 
 namespace mprt::btl::verbs {
@@ -9,6 +13,23 @@ namespace {
 
 /// With less locked memory than this for each, further rails would crowd out users' buffers.
 constexpr std::uint64_t lock_limit_per_rail = 2 * MiB;
+
+/// Raises the soft limit on locked memory to the hard one, and returns it if it binds this process.
+std::optional<std::uint64_t> raise_lock_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_MEMLOCK, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_max == RLIM_INFINITY) return std::nullopt;
+
+  // Whether CAP_IPC_LOCK lifts the limit depends on the user namespace too, so ask the kernel.
+  // Pages that nobody may touch cost nothing to lock.
+  const std::size_t excess = limit.rlim_max + page_size();
+  void* trial = ::mmap(nullptr, excess, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+  if (trial == MAP_FAILED) return limit.rlim_max;
+  ::munmap(trial, excess);
+  return std::nullopt;
+}
 
 Station open_station(Port port, const Rail::Plan& plan, Connector connector, Poller& poller) {
   Station station{std::make_unique<Rail>(std::move(port), plan, poller)};
@@ -47,6 +68,30 @@ std::string redundancy(const PortReport& port, const Choice& choice, const Rail:
                                       : "the limit on locked memory leaves no room for it";
 }
 
+std::string reasons_of(const std::vector<PortReport>& ports, auto included) {
+  std::vector<std::string> reasons;
+  for (const PortReport& port : ports) {
+    if (!port.passed_over.empty() && included(port)) {
+      reasons.push_back(port.name + ": " + port.passed_over);
+    }
+  }
+  return join(reasons, "; ");
+}
+
+void insist_on(const std::string& device, const std::vector<PortReport>& ports) {
+  const auto named = [&](const PortReport& port) { return names(device, port); };
+  const auto used = [&](const PortReport& port) { return named(port) && port.passed_over.empty(); };
+  if (std::any_of(ports.begin(), ports.end(), used)) return;
+  if (const std::string reasons = reasons_of(ports, named); !reasons.empty()) {
+    fail(ErrorCode::transport, "MPRT_VERBS_DEVICE names {}.", reasons);
+  }
+  std::vector<std::string> present;
+  present.reserve(ports.size());
+  for (const PortReport& port : ports) present.push_back(port.name);
+  fail(ErrorCode::transport, "MPRT_VERBS_DEVICE names {}, but this host has {}.", device,
+       present.empty() ? "no RDMA device" : "only " + join(present, ", "));
+}
+
 }  // namespace
 
 std::vector<Rail*> Choice::rails() const {
@@ -83,6 +128,17 @@ Choice open_stations(const Settings& settings, int job_size, Poller& poller) {
     }
   }
   return choice;
+}
+
+void Choice::check(const Settings& settings) const {
+  for (const std::string& device : settings.devices) insist_on(device, ports);
+  if (stations.empty() && !ports.empty()) {
+    fail(ErrorCode::transport, "{}.", reasons_of(ports, [](auto&) { return true; }));
+  }
+}
+
+std::string Choice::faults() const {
+  return reasons_of(ports, [](const PortReport& port) { return port.faulty; });
 }
 
 Survey survey(const Settings& settings) {

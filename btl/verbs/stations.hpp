@@ -11,6 +11,10 @@ struct Choice {
   std::optional<std::uint64_t> lock_limit;
 
   [[nodiscard]] std::vector<Rail*> rails() const;
+  /// Throws if a device that the settings name is not in use, or if there are ports and none is.
+  void check(const Settings& settings) const;
+  /// The ports that were passed over for a fault, each with it; empty if there are none.
+  [[nodiscard]] std::string faults() const;
 };
 
 /// A port that fails to open is passed over for the next.

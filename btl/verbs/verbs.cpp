@@ -1,7 +1,5 @@
 // The BTL itself: takes completions and the devices' events, and hands each to its connection.
-#include <algorithm>
 
-#include "base/text.hpp"
 #include "btl/verbs/cache.hpp"
 #include "btl/verbs/stations.hpp"
 
@@ -217,40 +215,13 @@ class Verbs final : public Btl {
   std::array<ibv_wc, 16> batch_{};
 };
 
-std::string reasons_of(const std::vector<PortReport>& ports, auto included) {
-  std::vector<std::string> reasons;
-  for (const PortReport& port : ports) {
-    if (!port.passed_over.empty() && included(port)) {
-      reasons.push_back(port.name + ": " + port.passed_over);
-    }
-  }
-  return join(reasons, "; ");
-}
-
-void insist_on(const std::string& device, const std::vector<PortReport>& ports) {
-  const auto named = [&](const PortReport& port) { return names(device, port); };
-  const auto used = [&](const PortReport& port) { return named(port) && port.passed_over.empty(); };
-  if (std::any_of(ports.begin(), ports.end(), used)) return;
-  if (const std::string reasons = reasons_of(ports, named); !reasons.empty()) {
-    fail(ErrorCode::transport, "MPRT_VERBS_DEVICE names {}.", reasons);
-  }
-  std::vector<std::string> present;
-  present.reserve(ports.size());
-  for (const PortReport& port : ports) present.push_back(port.name);
-  fail(ErrorCode::transport, "MPRT_VERBS_DEVICE names {}, but this host has {}.", device,
-       present.empty() ? "no RDMA device" : "only " + join(present, ", "));
-}
-
 }  // namespace
 
 std::unique_ptr<Btl> open(Host& host, const Settings& settings) {
   Choice choice = open_stations(settings, host.job_size(), host.poller());
-  for (const std::string& device : settings.devices) insist_on(device, choice.ports);
+  choice.check(settings);
   if (choice.ports.empty()) return nullptr;
-  if (choice.stations.empty()) {
-    fail(ErrorCode::transport, "{}.", reasons_of(choice.ports, [](auto&) { return true; }));
-  }
-  const std::string faults = reasons_of(choice.ports, [](auto& port) { return port.faulty; });
+  const std::string faults = choice.faults();
   if (!faults.empty()) host.notice(fmt::format("passing over {}.", faults));
   return std::make_unique<Verbs>(host, settings, std::move(choice));
 }
