@@ -1,9 +1,10 @@
-// Comm's collectives, and the making of new communicators.
+// Comm's collectives.
 #include <mprt/comm.hpp>
 
 #include "api/entry.hpp"
+#include "api/view.hpp"
+#include "coll/background.hpp"
 #include "runtime/collective.hpp"
-#include "runtime/construction.hpp"
 
 namespace mprt {
 
@@ -167,18 +168,6 @@ class Running final : public detail::Operation {
   coll::Background collective_;
 };
 
-Comm split_by(const char* name, const Comm& comm, std::optional<int> color, int key, Site site) {
-  return enter(name, site, [&](Call& call) {
-    if (color && *color < 0) {
-      fail(ErrorCode::invalid_argument, "the color is {}, but colors are 0 or more.", *color);
-    }
-    auto part = runtime::split(call, Access::communicator(comm),
-                               color.value_or(runtime::host_color(call.engine())), key);
-    if (!part) fail(ErrorCode::invalid_argument, "no rank of the remote group goes with this one.");
-    return Access::comm(std::move(part));
-  });
-}
-
 }  // namespace
 
 void Comm::run(const Collective& collective, Site site) const {
@@ -193,20 +182,6 @@ Request Comm::start(const Collective& collective, std::unique_ptr<detail::Storag
     return Access::request(new Running(Access::communicator(*this), collective),
                            std::move(storage));
   });
-}
-
-Comm Comm::dup(Site site) const {
-  return enter("dup", site, [&](Call& call) {
-    return Access::comm(runtime::dup(call, Access::communicator(*this)));
-  });
-}
-
-Comm Comm::split(int color, int key, Site site) const {
-  return split_by("split", *this, color, key, site);
-}
-
-Comm Comm::split_by_host(Site site) const {
-  return split_by("split_by_host", *this, std::nullopt, 0, site);
 }
 
 }  // namespace mprt

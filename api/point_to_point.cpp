@@ -2,6 +2,7 @@
 #include <mprt/comm.hpp>
 
 #include "api/entry.hpp"
+#include "api/view.hpp"
 
 namespace mprt {
 

@@ -51,14 +51,6 @@ void Runtime::abort(int status, const std::string& reason) const {
   engine->abort(status, reason);
 }
 
-std::string Comm::name() const {
-  return enter("name", nowhere, [&](Call& /*call*/) { return Access::communicator(*this).name; });
-}
-
-void Comm::set_name(const std::string& name) const {
-  enter("set_name", nowhere, [&](Call& /*call*/) { Access::communicator(*this).name = name; });
-}
-
 void* detail::allocate(std::size_t bytes) try {
   return runtime::allocate_kept(bytes);
 } catch (const Error&) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
 #include "coll/collectives.hpp"
 
@@ -40,27 +39,6 @@ inline int label_root(const Operation& operation, int root) {
 inline const Hosts* hosts_of(Circle circle) {
   return &circle.crew() == &circle.operation().everyone() ? circle.operation().hosts() : nullptr;
 }
-
-/// A binomial tree. Places count from the root, and a place's subtree is the run of places that
-/// starts with it; its children are 1, 2, 4... places on.
-struct Binomial {
-  Binomial(Circle circle, int root)
-      : place((circle.rank() - root + circle.size()) % circle.size()),
-        subtree(place == 0 ? circle.size() : std::min(place & -place, circle.size() - place)),
-        parent(circle.ahead(-(place & -place))) {}
-
-  /// The distance to the child with the largest subtree, or 0.
-  [[nodiscard]] int farthest() const {
-    return static_cast<int>(std::bit_floor(static_cast<unsigned>(subtree - 1)));
-  }
-  [[nodiscard]] int subtree_at(int distance) const {
-    return std::min(distance, subtree - distance);
-  }
-
-  int place;
-  int subtree;
-  int parent;
-};
 
 constexpr std::uint64_t unsigned_of(int count) { return static_cast<std::uint64_t>(count); }
 /// The bytes of so many blocks.

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "coll/operation.hpp"
+#include "coll/task.hpp"
 
 namespace mprt::coll {
 

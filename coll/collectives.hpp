@@ -5,8 +5,8 @@
 // rank is left empty.
 #pragma once
 
-#include "coll/operation.hpp"
 #include "coll/reducer.hpp"
+#include "coll/task.hpp"
 #include "datatype/pattern.hpp"
 
 namespace mprt::coll {

@@ -1,6 +1,8 @@
 #include "coll/operation.hpp"
 
 #include <algorithm>
+#include <exception>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/text.hpp"

@@ -1,8 +1,31 @@
 // Broadcast, gather and scatter.
+#include <bit>
+
 #include "coll/algorithms.hpp"
 
 namespace mprt::coll {
 namespace {
+
+/// A binomial tree. Places count from the root, and a place's subtree is the run of places that
+/// starts with it; its children are 1, 2, 4... places on.
+struct Binomial {
+  Binomial(Circle circle, int root)
+      : place((circle.rank() - root + circle.size()) % circle.size()),
+        subtree(place == 0 ? circle.size() : std::min(place & -place, circle.size() - place)),
+        parent(circle.ahead(-(place & -place))) {}
+
+  /// The distance to the child with the largest subtree, or 0.
+  [[nodiscard]] int farthest() const {
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(subtree - 1)));
+  }
+  [[nodiscard]] int subtree_at(int distance) const {
+    return std::min(distance, subtree - distance);
+  }
+
+  int place;
+  int subtree;
+  int parent;
+};
 
 Task broadcast_binomially(Circle circle, Buffer data, int root) {
   const Binomial tree(circle, root);

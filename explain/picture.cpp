@@ -137,26 +137,6 @@ std::string hosts_of(const std::vector<Rank>& ranks, const Snapshots& snapshots)
 
 }  // namespace
 
-std::vector<Operation> Snapshot::awaited() const {
-  std::vector<Operation> goals;
-  bool vague = false;
-  for (const Wait& wait : waits) {
-    vague |= wait.goal.empty();
-    goals.insert(goals.end(), wait.goal.begin(), wait.goal.end());
-  }
-  if (!vague) return goals;
-  std::erase_if(goals, [](const Operation& goal) { return goal.kind != Operation::Kind::probe; });
-  goals.insert(goals.end(), pending.begin(), pending.end());
-  return goals;
-}
-
-std::string Snapshot::name_of(GroupId group) const {
-  for (const Group& each : groups) {
-    if (each.id == group) return each.name;
-  }
-  return group == GroupId::freed ? "a freed communicator" : "another communicator";
-}
-
 std::string draw_picture(const Snapshots& snapshots, std::size_t job_size) {
   std::vector<Fold> folds = fold_exactly(snapshots, static_cast<int>(job_size));
   if (folds.size() > most_folds) folds = fold_by_place(snapshots);

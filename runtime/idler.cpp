@@ -41,7 +41,7 @@ void Idler::rest(Spell& spell, const Call& call, Goal goal) noexcept try {
   } else if (tired) {
     spell.polls = spin_mask_;  // Back to sleep after one poll.
   } else {
-    give_way();
+    lock_.give_way();
     if (oversubscribed_ || waited > spin_before_yielding) ::sched_yield();
   }
 } catch (const std::exception& error) {
@@ -52,7 +52,7 @@ void Idler::found_nothing(const Call& call) noexcept try {
   engine_.witness().polling(call);
   if (recorder_ != nullptr) recorder_->polling();
   glance();
-  give_way();
+  lock_.give_way();
   if (oversubscribed_) ::sched_yield();
 } catch (const std::exception& error) {
   engine_.abort(1, error.what());
@@ -61,7 +61,7 @@ void Idler::found_nothing(const Call& call) noexcept try {
 void Idler::look_up() noexcept try {
   glance();
   wake_sleepers();
-  give_way();
+  lock_.give_way();
 } catch (const std::exception& error) {
   engine_.abort(1, error.what());
 }
@@ -76,15 +76,9 @@ bool Idler::glance() {
 /// True if something happened.
 bool Idler::sleep() {
   if (watched_) {
-    // Through lock(), so that a spinning thread sees that this one wants its turn.
-    struct {
-      Idler& idler;
-      int depth = 0;
-      void lock() const { idler.lock(depth); }
-      void unlock() { depth = idler.unlock(); }
-    } held{*this};
+    Lock::Suspension suspension(lock_);
     ++awaiting_signal_;
-    signal_.wait_for(held, long_nap);
+    signal_.wait_for(suspension, long_nap);
     --awaiting_signal_;
     return false;
   }
@@ -104,9 +98,10 @@ bool Idler::sleep() {
 /// False if nothing disturbed it.
 bool Idler::nap(std::chrono::milliseconds length) {
   watched_ = true;
-  const int depth = threaded_ ? unlock() : 0;
+  Lock::Suspension suspension(lock_);
+  if (threaded_) suspension.unlock();
   bool disturbed = poller_.await(length, alarm_);
-  if (threaded_) lock(depth);
+  if (threaded_) suspension.lock();
   watched_ = false;
   disturbed |= std::exchange(watcher_woken_, false);
   if (disturbed) alarm_.clear();
@@ -146,45 +141,9 @@ void Idler::end_call() {
   if (threaded_) leave();
 }
 
-void Idler::enter() {
-  if (holder_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
-    ++depth_;
-  } else {
-    lock(1);
-  }
-}
-
 void Idler::leave() {
-  if (--depth_ != 0) return;
-  wake_sleepers();
-  unlock();
-}
-
-// A mutex is not fair: without the wait, a spinning thread would take it straight back.
-void Idler::give_way() {
-  if (queueing_.load(std::memory_order_relaxed) == 0) return;
-  const std::uint32_t turn = turns_;
-  const int depth = unlock();
-  while (turns_ == turn) ::sched_yield();
-  lock(depth);
-}
-
-void Idler::lock(int depth) {
-  if (!mutex_.try_lock()) {
-    ++queueing_;
-    mutex_.lock();
-    --queueing_;
-  }
-  turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-  depth_ = depth;
-}
-
-int Idler::unlock() {
-  const int depth = depth_;
-  holder_.store({}, std::memory_order_relaxed);
-  mutex_.unlock();
-  return depth;
+  if (lock_.outermost()) wake_sleepers();
+  lock_.leave();
 }
 
 }  // namespace mprt::runtime

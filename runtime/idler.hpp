@@ -1,15 +1,13 @@
 // What a rank does while it has nothing to do: it spins, then yields, then sleeps. When ranks
-// outnumber cores it yields at once. With several threads, this is also the engine's one lock.
+// outnumber cores it yields at once. With several threads, it also has them take turns.
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
-#include <mutex>
-#include <thread>
 
 #include "base/clock.hpp"
 #include "base/poller.hpp"
 #include "runtime/explain/vigil.hpp"
+#include "runtime/lock.hpp"
 
 namespace mprt::runtime {
 
@@ -52,12 +50,11 @@ class Idler {
   /// Whether calls must say when they begin and end: for the lock, or for the recorder.
   [[nodiscard]] bool attended() const { return attended_; }
   /// Whether no other thread can be using the engine.
-  [[nodiscard]] bool exclusive() const {
-    return !threaded_ || holder_ == std::this_thread::get_id();
-  }
+  [[nodiscard]] bool exclusive() const { return !threaded_ || lock_.held(); }
   void begin_call(const char* name);
   void end_call();
-  void enter();
+  /// The lock alone. Only with threads.
+  void enter() { lock_.enter(); }
   void leave();
 
  private:
@@ -67,9 +64,6 @@ class Idler {
   bool sleep();
   bool nap(std::chrono::milliseconds length);
   void wake_sleepers();
-  void give_way();
-  void lock(int depth);
-  int unlock();
 
   std::uint32_t spin_mask_;
   std::uint32_t finds_ = 0;
@@ -85,11 +79,7 @@ class Idler {
   List<Vigil> vigils_;       // The threads in rest().
   std::uint64_t epoch_ = 0;  // How often they have been woken.
 
-  std::mutex mutex_;
-  std::atomic<std::thread::id> holder_;
-  int depth_ = 0;
-  std::atomic<int> queueing_ = 0;         // Threads that want the lock.
-  std::atomic<std::uint32_t> turns_ = 0;  // How often it has been taken.
+  Lock lock_;
 
   // One sleeping thread, the watcher, waits on the poller. Any others wait for a signal from it.
   std::condition_variable_any signal_;
