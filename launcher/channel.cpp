@@ -2,7 +2,7 @@
 
 #include <mprt/error.hpp>
 
-#include "launcher/process.hpp"
+#include "launcher/pipe.hpp"
 
 namespace mprt::launcher {
 

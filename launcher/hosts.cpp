@@ -13,8 +13,8 @@
 #include "base/ip.hpp"
 #include "base/text.hpp"
 #include "launcher/failure.hpp"
+#include "launcher/pipe.hpp"
 #include "launcher/plan.hpp"
-#include "launcher/process.hpp"
 
 namespace mprt::launcher {
 namespace {

@@ -45,11 +45,13 @@ struct Plan {
   [[nodiscard]] const std::string& host_of(Rank rank) const {
     return hosts[ranks[index_of(rank)].host];
   }
-  [[nodiscard]] std::vector<Rank> ranks_on(std::uint32_t host) const;
+  [[nodiscard]] std::vector<Rank> ranks_on(std::uint32_t host) const {
+    std::vector<Rank> found;
+    for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+      if (ranks[rank].host == host) found.push_back(static_cast<Rank>(rank));
+    }
+    return found;
+  }
 };
-
-struct Options;
-
-Plan make_plan(const Options& options);
 
 }  // namespace mprt::launcher

@@ -1,4 +1,4 @@
-// Starting, feeding and ending other processes.
+// Starting and ending other processes.
 #pragma once
 
 #include <sys/types.h>
@@ -6,28 +6,12 @@
 
 #include <array>
 #include <csignal>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "base/descriptor.hpp"
 #include "base/host.hpp"
 
 namespace mprt::launcher {
-
-struct Pipe {
-  Descriptor read;
-  Descriptor write;
-};
-
-Pipe make_pipe();
-/// Either end reads and writes.
-Pipe make_socket_pair(int type);
-
-/// One read of up to 64 KiB. Empty at the end or after an error; nothing if it would block.
-std::optional<std::string> read_some(int descriptor);
-/// Stops once it has `enough`. Nothing after an error, which errno then holds.
-std::optional<std::string> read_to_end(int descriptor, std::size_t enough);
 
 std::vector<std::string> own_environment();
 /// Lifts the soft limit on descriptors. What spawn() starts gets the old one back.

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "launcher/failure.hpp"
+#include "launcher/pipe.hpp"
 #include "launcher/plan.hpp"
 #include "launcher/process.hpp"
 

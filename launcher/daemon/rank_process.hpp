@@ -3,6 +3,7 @@
 
 #include "launcher/messages.hpp"
 #include "launcher/outlet.hpp"
+#include "launcher/pipe.hpp"
 #include "launcher/process.hpp"
 
 namespace mprt::launcher {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "explain/picture.hpp"
-#include "launcher/head/observer.hpp"
+#include "launcher/explain/observer.hpp"
 
 namespace mprt::launcher {
 

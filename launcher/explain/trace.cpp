@@ -39,7 +39,7 @@ void Trace::on_packet(Rank rank, const explain::Packet& packet) {
   }
 }
 
-void Trace::on_finish(int /*status*/) {
+void Trace::on_finish() {
   clocks_.respect_causality(spool_);
   write_timeline(file_.get(), job_.plan(), spool_, clocks_);
   if (std::ferror(file_.get()) != 0 || std::fclose(file_.release()) != 0) {

@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "launcher/explain/clocks.hpp"
-#include "launcher/head/observer.hpp"
+#include "launcher/explain/observer.hpp"
 
 namespace mprt::launcher {
 
@@ -14,7 +14,7 @@ class Trace final : public Observer {
   Trace(JobControl& job, const Plan& plan, std::string path);
 
   void on_packet(Rank rank, const explain::Packet& packet) override;
-  void on_finish(int status) override;
+  void on_finish() override;
 
  private:
   JobControl& job_;

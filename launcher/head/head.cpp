@@ -8,12 +8,13 @@
 #include "base/launch.hpp"
 #include "base/random.hpp"
 #include "launcher/events.hpp"
+#include "launcher/explain/observer.hpp"
 #include "launcher/failure.hpp"
 #include "launcher/head/console.hpp"
 #include "launcher/head/keyboard.hpp"
 #include "launcher/head/link.hpp"
-#include "launcher/head/observer.hpp"
 #include "launcher/head/verdict.hpp"
+#include "launcher/planner.hpp"
 #include "launcher/process.hpp"
 
 namespace mprt::launcher {
@@ -60,7 +61,7 @@ class Head final : public JobControl {
 
     if (!verdict_.all_stopped()) end(1, "a daemon left before its ranks had finished.");
     console_.finish();
-    notify(&Observer::on_finish, verdict_.status());
+    notify(&Observer::on_finish);
     if (!verdict_.failure()) drain_console();  // Which may yet fail.
 
     if (const std::string text = verdict_.last_words(); !text.empty()) print(text);
@@ -69,7 +70,6 @@ class Head final : public JobControl {
   }
 
   [[nodiscard]] const Plan& plan() const override { return plan_; }
-  Poller& poller() override { return poller_; }
   void send(Rank rank, std::string packet) override {
     send_to(rank, Packet{rank, std::move(packet)});
   }
@@ -203,7 +203,6 @@ class Head final : public JobControl {
   void on(std::uint32_t host, Exited exited) {
     check(host, exited.rank);
     verdict_.record(exited);
-    notify(&Observer::on_exit, exited.rank);
   }
 
   void on(std::uint32_t host, const Failed& failed) {

@@ -1,10 +1,11 @@
 #include "launcher/head/keyboard.hpp"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include <thread>
 
-#include "launcher/process.hpp"
+#include "launcher/pipe.hpp"
 
 namespace mprt::launcher {
 namespace {

@@ -16,7 +16,6 @@ using explain::State;
 class TwoRanks : public testing::Test, public JobControl {
  protected:
   [[nodiscard]] const Plan& plan() const override { return plan_; }
-  Poller& poller() override { return poller_; }
   void send(Rank /*rank*/, std::string packet) override {
     round_ = std::get<explain::Question>(explain::decode(packet).value_or(Pulse{})).round;
   }
@@ -40,7 +39,6 @@ class TwoRanks : public testing::Test, public JobControl {
 
   static constexpr Pulse stuck{State::blocked, 5, 5};
   Plan plan_;
-  Poller poller_;
   Inquiry inquiry_{*this, 2, OnDeadlock::abort};
   std::uint64_t round_ = 0;
   int status_ = 0;

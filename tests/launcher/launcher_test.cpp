@@ -9,6 +9,7 @@
 #include "launcher/head/lines.hpp"
 #include "launcher/head/verdict.hpp"
 #include "launcher/options.hpp"
+#include "launcher/planner.hpp"
 #include "launcher/slurm.hpp"
 
 namespace mprt::launcher {

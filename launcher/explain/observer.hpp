@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/poller.hpp"
 #include "explain/packets.hpp"
 #include "launcher/options.hpp"
 
@@ -16,8 +15,6 @@ namespace mprt::launcher {
 class JobControl {
  public:
   [[nodiscard]] virtual const Plan& plan() const = 0;
-  /// For an observer's own Timer.
-  virtual Poller& poller() = 0;
 
   /// Sends one packet to the rank's socket (base/launch.hpp). It is dropped if the rank has not
   /// started, has exited, or has let hundreds of packets go unread.
@@ -39,10 +36,8 @@ class Observer {
 
   /// The rank has connected to its PMIx server.
   virtual void on_join(Rank /*rank*/) {}
-  /// A rank's packets come in order, and all come before on_finish(), but some may follow
-  /// on_exit().
+  /// A rank's packets come in order, and all come before on_finish().
   virtual void on_packet(Rank /*rank*/, const explain::Packet& /*packet*/) {}
-  virtual void on_exit(Rank /*rank*/) {}
   /// Once a second until the job is being ended.
   virtual void on_tick() {}
   /// SIGQUIT, SIGUSR1 or SIGUSR2. True keeps it from the ranks.
@@ -50,7 +45,7 @@ class Observer {
   /// --timeout has passed. True puts off the end until time_out(), for 5 s at most.
   virtual bool on_timeout() { return false; }
   /// The job is over. mprun exits without running destructors, so files are to be closed here.
-  virtual void on_finish(int /*status*/) {}
+  virtual void on_finish() {}
 };
 
 /// Called before any process starts; what it throws stops the job. It may add to the environment

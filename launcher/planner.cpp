@@ -1,4 +1,4 @@
-#include "launcher/plan.hpp"
+#include "launcher/planner.hpp"
 
 #include <unistd.h>
 
@@ -9,7 +9,6 @@
 #include "base/text.hpp"
 #include "launcher/binding.hpp"
 #include "launcher/failure.hpp"
-#include "launcher/options.hpp"
 #include "launcher/slurm.hpp"
 
 namespace mprt::launcher {
@@ -126,14 +125,6 @@ class Planner {
 };
 
 }  // namespace
-
-std::vector<Rank> Plan::ranks_on(std::uint32_t host) const {
-  std::vector<Rank> found;
-  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    if (ranks[rank].host == host) found.push_back(static_cast<Rank>(rank));
-  }
-  return found;
-}
 
 Plan make_plan(const Options& options) {
   Planner planner(options);
