@@ -115,7 +115,8 @@ class Verbs final : public Btl {
 
   /// A greeting, or data that has overtaken the completion of this rank's own.
   [[gnu::noinline]] void take_first_packet(Rail& rail, const ibv_wc& completion) {
-    Connection* connection = find(rail, completion.qp_num);
+    const auto prefix = load<Prefix>(reinterpret_cast<const std::byte*>(completion.wr_id));
+    Connection* connection = find(rail, completion.qp_num, prefix.connection);
     if (connection == nullptr) {  // Of an attempt that has been abandoned.
       if (rail.shares_receives()) rail.repost(completion.wr_id);
       return;
@@ -197,9 +198,12 @@ class Verbs final : public Btl {
     }
   }
 
-  Connection* find(const Rail& rail, std::uint32_t qp_number) {
-    for (const auto& connection : switchboard_.connections()) {
-      if (&connection->rail == &rail && connection->qp_number() == qp_number) return &*connection;
+  /// A right guess at the index spares a first all-to-all a walk for each peer.
+  Connection* find(const Rail& rail, std::uint32_t qp_number, std::size_t guess = 0) {
+    const auto& all = switchboard_.connections();
+    for (std::size_t step = 0; step < all.size(); ++step) {
+      Connection& connection = *all[(guess + step) % all.size()];
+      if (&connection.rail == &rail && connection.qp_number() == qp_number) return &connection;
     }
     return nullptr;
   }
