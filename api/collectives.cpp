@@ -63,8 +63,9 @@ class Plan {
   }
 
   void run(Call& call, Communicator& communicator) const {
-    if (kind_ != Kind::barrier && kind_ != Kind::allreduce)
+    if (kind_ != Kind::barrier && kind_ != Kind::allreduce) {
       return runtime::run(call, communicator, *this);
+    }
     const coll::Kind kind = kind_ == Kind::barrier ? coll::Kind::barrier : coll::Kind::allreduce;
     runtime::run(call, communicator, coll::ReductionToAll{kind, in_.get(), out_.get(), &reducer_});
   }

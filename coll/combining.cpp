@@ -281,8 +281,9 @@ Task allreduce_in(Circle circle, Operands operands) {
   } else if (goes_in_pieces(circle, operands.size)) {
     return reduce_in_even_pieces(circle, operands, everybody);
   }
-  if (circle.rank() < 2 * Pairing::of(circle.size()).pairs)
+  if (circle.rank() < 2 * Pairing::of(circle.size()).pairs) {
     return butterfly_in_a_pair(circle, operands);
+  }
   return butterfly(circle, operands, 1);
 }
 

@@ -36,8 +36,9 @@ int main() {
   if (world.size() < 2) runtime.abort(2, "ping_pong takes two ranks: run it with mprun -n 2.");
   if (world.rank() >= 2) return 0;
 
-  if (world.rank() == 0)
+  if (world.rank() == 0) {
     std::printf("%10s %14s %16s\n", "bytes", "latency (us)", "bandwidth (GB/s)");
+  }
   for (std::size_t size = 8; size <= 16 << 20; size *= 8) {
     const int rounds = static_cast<int>(std::clamp<std::size_t>((64 << 20) / size, 8, 2000));
     one_way(world, size, rounds / 4);  // Connects, and warms the caches.

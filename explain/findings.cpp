@@ -163,8 +163,9 @@ std::string describe_cycle(const std::vector<Step>& steps) {
   constexpr std::size_t ends = 4;
   std::string text = "Cycle: ";
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (i < ends || i + ends >= steps.size())
+    if (i < ends || i + ends >= steps.size()) {
       text += fmt::format("{} -> ", number_of(steps[i].rank));
+    }
     if (i == ends && steps.size() > 2 * ends) text += "... -> ";
   }
   text += fmt::format("{}. Each waits for the next.", number_of(steps[0].rank));

@@ -98,8 +98,9 @@ std::string counters(const std::vector<Account>& accounts) {
 std::string write_report(const std::vector<Account>& accounts, std::size_t job_size) {
   if (accounts.empty()) return "there is no report, since no rank finalized.\n";
   std::string text = "report of " + count_of(accounts.size(), "rank");
-  if (accounts.size() < job_size)
+  if (accounts.size() < job_size) {
     text += fmt::format("; the other {} gave none", job_size - accounts.size());
+  }
   return text + ":\n" + ranks_table(accounts) + traffic_table(accounts) + routes(accounts) +
          counters(accounts);
 }

@@ -100,8 +100,9 @@ void set_remote_shell(Options& options, Value value) {
   const bool sound = ::wordexp(value.c_str(), &words, WRDE_NOCMD) == 0 && words.we_wordc > 0;
   if (sound) options.remote_shell.assign(words.we_wordv, words.we_wordv + words.we_wordc);
   ::wordfree(&words);
-  if (!sound)
+  if (!sound) {
     refuse("{} is not a command with arguments. Put anything more in a script.", quote(value));
+  }
 }
 
 struct Flag {

@@ -165,8 +165,9 @@ void kill_descendants() {
 }
 
 std::string describe_exit(int wait_status) {
-  if (!WIFSIGNALED(wait_status))
+  if (!WIFSIGNALED(wait_status)) {
     return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  }
   const int signal = WTERMSIG(wait_status);
   return fmt::format("was killed by signal {} ({})", signal, ::strsignal(signal));
 }

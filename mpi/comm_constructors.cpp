@@ -11,7 +11,7 @@
 namespace mprt::mpi {
 namespace {
 
-using Result = Out<MPI_Comm>;
+using NewComm = Out<MPI_Comm>;
 
 /// Fills in its communicator as soon as it is seen to be done.
 class Duplicating final : public Operation {
@@ -32,7 +32,7 @@ class Duplicating final : public Operation {
 
 /// A copy of all but the communicator itself. The attributes are copied before any rank is waited
 /// for, as MPI_Comm_idup demands.
-Comm& begin_copy(Call& call, const Comm& parent, MPI_Info info, Result result) {
+Comm& begin_copy(Call& call, const Comm& parent, MPI_Info info, NewComm result) {
   info_of(info);
   Comm& copy = add_comm({.errhandler = parent.errhandler, .topology = parent.topology});
   *result = copy.handle;
@@ -45,31 +45,31 @@ Comm& begin_copy(Call& call, const Comm& parent, MPI_Info info, Result result) {
   return copy;
 }
 
-void dup_with_info(Call& call, In<Comm> comm, MPI_Info info, Result result) {
+void dup_with_info(Call& call, In<Comm> comm, MPI_Info info, NewComm result) {
   auto communicator = runtime::dup(call, *comm->communicator);
   begin_copy(call, *comm, info, result).communicator = std::move(communicator);
 }
 
-void idup_with_info(Call& call, In<Comm> comm, MPI_Info info, Result result,
+void idup_with_info(Call& call, In<Comm> comm, MPI_Info info, NewComm result,
                     Out<MPI_Request> request) {
   Comm& copy = begin_copy(call, *comm, info, result);
   *request = add_request(call, std::make_unique<Duplicating>(*comm->communicator, copy));
 }
 
-void duplicate(Call& call, In<Comm> comm, Result result) {
+void dup_comm(Call& call, In<Comm> comm, NewComm result) {
   dup_with_info(call, comm, MPI_INFO_NULL, result);
 }
 
-void idup(Call& call, In<Comm> comm, Result result, Out<MPI_Request> request) {
+void idup(Call& call, In<Comm> comm, NewComm result, Out<MPI_Request> request) {
   idup_with_info(call, comm, MPI_INFO_NULL, result, request);
 }
 
-void split_by_color(Call& call, In<Comm> comm, int color, int key, Result result) {
+void split_by_color(Call& call, In<Comm> comm, int color, int key, NewComm result) {
   if (color != MPI_UNDEFINED) checked_count(color, "color", MPI_ERR_ARG);
   *result = split(call, *comm, color, key);
 }
 
-void split_by_type(Call& call, In<Comm> comm, int type, int key, MPI_Info info, Result result) {
+void split_by_type(Call& call, In<Comm> comm, int type, int key, MPI_Info info, NewComm result) {
   const Info hints = info_of(info);
   const bool guided = type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED;
   if (!guided && type != MPI_COMM_TYPE_SHARED && type != MPI_COMM_TYPE_HW_UNGUIDED &&
@@ -91,20 +91,20 @@ std::vector<int> ranks_in(const Comm& comm, const Group& group) {
 }
 
 /// Ranks may give different groups if those are disjoint, so its first member names a group.
-void create(Call& call, In<Comm> comm, In<Group> group, Result result) {
+void create_comm(Call& call, In<Comm> comm, In<Group> group, NewComm result) {
   const std::vector<int> ranks = ranks_in(*comm, *group);
   const int key = own_position(*group);
   const int color = key == MPI_UNDEFINED ? key : comm->communicator->inter() ? 0 : ranks.front();
   *result = split(call, *comm, color, key);
 }
 
-void create_group(Call& call, In<Comm> comm, In<Group> group, int tag, Result result) {
+void create_group(Call& call, In<Comm> comm, In<Group> group, int tag, NewComm result) {
   check_tag(tag);
   *result = derive(*comm, runtime::create_group(call, intra(*comm), ranks_in(*comm, *group), tag));
 }
 
 void create_inter(Call& call, In<Comm> comm, int leader, MPI_Comm bridge_handle, int remote_leader,
-                  int tag, Result result) {
+                  int tag, NewComm result) {
   Communicator& local = intra(*comm);
   check_rank("local leader", leader, local.members().size());
   Communicator* bridge = nullptr;
@@ -126,7 +126,7 @@ int tag_of(Out<const char> text) {
 
 /// Every group is a part of the world, so that can be the parent.
 void from_group(Call& call, In<Group> group, const char* tag, MPI_Info info, MPI_Errhandler handler,
-                Result result) {
+                NewComm result) {
   info_of(info);
   check_errhandler(handler);
   create_group(call, MPI_COMM_WORLD, group, tag_of(tag), result);
@@ -134,7 +134,7 @@ void from_group(Call& call, In<Group> group, const char* tag, MPI_Info info, MPI
 }
 
 void from_groups(Call& call, In<Group> group, int leader, In<Group> remote, int remote_leader,
-                 const char* tag, MPI_Info info, MPI_Errhandler handler, Result result) {
+                 const char* tag, MPI_Info info, MPI_Errhandler handler, NewComm result) {
   *result = MPI_COMM_NULL;
   if (group->empty() || remote->empty()) return;
   check_rank("remote leader", remote_leader, remote->size());
@@ -145,7 +145,7 @@ void from_groups(Call& call, In<Group> group, int leader, In<Group> remote, int 
   state->comms.take(local);
 }
 
-void merge(Call& call, In<Comm> comm, int high, Result result) {
+void merge(Call& call, In<Comm> comm, int high, NewComm result) {
   *result = derive(*comm, runtime::merge(call, inter(*comm), high != 0));
 }
 
@@ -157,13 +157,13 @@ MPI_Comm split(Call& call, const Comm& parent, int color, int key,
                 std::move(topology));
 }
 
-MPRT_BIND(Comm_dup, 2, duplicate)
+MPRT_BIND(Comm_dup, 2, dup_comm)
 MPRT_BIND(Comm_dup_with_info, 3, dup_with_info)
 MPRT_BIND(Comm_idup, 3, idup)
 MPRT_BIND(Comm_idup_with_info, 4, idup_with_info)
 MPRT_BIND(Comm_split, 4, split_by_color)
 MPRT_BIND(Comm_split_type, 5, split_by_type)
-MPRT_BIND(Comm_create, 3, create)
+MPRT_BIND(Comm_create, 3, create_comm)
 MPRT_BIND(Comm_create_group, 4, create_group)
 MPRT_BIND(Intercomm_create, 6, create_inter)
 MPRT_BIND(Comm_create_from_group, 5, from_group)

@@ -9,8 +9,8 @@
 namespace mprt::mpi {
 namespace {
 
-void get_size(Call& /*call*/, In<Comm> comm, Out<int> size) { *size = comm->communicator->size(); }
-void get_rank(Call& /*call*/, In<Comm> comm, Out<int> rank) { *rank = comm->communicator->rank(); }
+void comm_size(Call& /*call*/, In<Comm> comm, Out<int> size) { *size = comm->communicator->size(); }
+void comm_rank(Call& /*call*/, In<Comm> comm, Out<int> rank) { *rank = comm->communicator->rank(); }
 
 void get_group(Call& /*call*/, In<Comm> comm, Out<MPI_Group> group) {
   *group = add_group(group_of(comm->communicator->members()));
@@ -62,8 +62,8 @@ void free_comm(Call& call, Out<MPI_Comm> handle) {
 
 }  // namespace
 
-MPRT_BIND(Comm_size, 2, get_size)
-MPRT_BIND(Comm_rank, 2, get_rank)
+MPRT_BIND(Comm_size, 2, comm_size)
+MPRT_BIND(Comm_rank, 2, comm_rank)
 MPRT_BIND(Comm_group, 2, get_group)
 MPRT_BIND(Comm_test_inter, 2, test_inter)
 MPRT_BIND(Comm_remote_size, 2, get_remote_size)

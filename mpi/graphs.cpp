@@ -8,10 +8,6 @@
 namespace mprt::mpi {
 namespace {
 
-void test_kind(Call& /*call*/, In<Comm> comm, Out<int> kind) {
-  *kind = comm->topology ? comm->topology->kind : MPI_UNDEFINED;
-}
-
 std::vector<int> checked_ranks(const int* ranks, int count, std::size_t size) {
   for (const int rank : array_of(ranks, count)) check_rank("neighbour", rank, size);
   return {ranks, ranks + count};
@@ -23,8 +19,8 @@ std::span<const int> neighbours_in(const Topology& graph, int rank) {
   return {graph.edges.begin() + (rank == 0 ? 0 : end[-1]), graph.edges.begin() + *end};
 }
 
-void map(Call& /*call*/, In<Comm> comm, int nodes, const int* index, const int* /*edges*/,
-         Out<int> rank) {
+void map_graph(Call& /*call*/, In<Comm> comm, int nodes, const int* index, const int* /*edges*/,
+               Out<int> rank) {
   const std::span ends = array_of(index, nodes);
   if (!std::ranges::is_sorted(ends) || (nodes > 0 && ends.front() < 0)) {
     refuse(MPI_ERR_ARG, "the index must count edges, and so never be negative or fall");
@@ -32,10 +28,10 @@ void map(Call& /*call*/, In<Comm> comm, int nodes, const int* index, const int* 
   *rank = place_among(*comm, nodes);
 }
 
-void create(Call& call, In<Comm> comm, int nodes, const int* index, const int* edges,
-            int /*reorder*/, Out<MPI_Comm> result) {
+void create_graph(Call& call, In<Comm> comm, int nodes, const int* index, const int* edges,
+                  int /*reorder*/, Out<MPI_Comm> result) {
   int rank = 0;
-  map(call, comm, nodes, index, edges, &rank);
+  map_graph(call, comm, nodes, index, edges, &rank);
   auto graph =
       std::make_shared<Topology>(Topology{.kind = MPI_GRAPH, .index = {index, index + nodes}});
   graph->edges = checked_ranks(edges, nodes == 0 ? 0 : graph->index.back(), graph->index.size());
@@ -51,7 +47,8 @@ void get_sizes(Call& /*call*/, In<Comm> comm, OutCount nodes, OutCount edges) {
   edges.set(comm->topology->edges.size());
 }
 
-void get(Call& /*call*/, In<Comm> comm, int index_room, int edge_room, int* index, int* edges) {
+void get_graph(Call& /*call*/, In<Comm> comm, int index_room, int edge_room, int* index,
+               int* edges) {
   copy_out(topology_of(*comm, MPI_GRAPH).index, index, index_room);
   copy_out(comm->topology->edges, edges, edge_room);
 }
@@ -150,8 +147,9 @@ void get_adjacent(Call& /*call*/, In<Comm> comm, int in, int* sources, int* sour
                   int* destinations, int* destination_weights) {
   const Topology& graph = topology_of(*comm, MPI_DIST_GRAPH);
   const auto copy_weights = [&](const std::vector<int>& weights, int* into, int room) {
-    if (graph.weighted && into != MPI_UNWEIGHTED && into != MPI_WEIGHTS_EMPTY)
+    if (graph.weighted && into != MPI_UNWEIGHTED && into != MPI_WEIGHTS_EMPTY) {
       copy_out(weights, into, room);
+    }
   };
   copy_out(graph.sources, sources, in);
   copy_out(graph.destinations, destinations, out);
@@ -161,35 +159,10 @@ void get_adjacent(Call& /*call*/, In<Comm> comm, int in, int* sources, int* sour
 
 }  // namespace
 
-const Topology& topology_of(const Comm& comm, int kind) {
-  if (!comm.topology || comm.topology->kind != kind) {
-    refuse(MPI_ERR_TOPOLOGY, "the communicator has no {} topology",
-           kind == MPI_CART    ? "Cartesian"
-           : kind == MPI_GRAPH ? "graph"
-                               : "distributed-graph");
-  }
-  return *comm.topology;
-}
-
-int place_among(const Comm& comm, std::int64_t nodes) {
-  const Communicator& members = intra(comm);
-  if (nodes > members.size()) {
-    refuse(MPI_ERR_ARG, "the topology has {} nodes, and the communicator only {} ranks", nodes,
-           members.size());
-  }
-  return members.rank() < nodes ? members.rank() : MPI_UNDEFINED;
-}
-
-void copy_out(std::span<const int> values, int* into, int room) {
-  const std::span fitting = array_of(into, std::min<MPI_Count>(room, std::ssize(values)));
-  std::ranges::copy(values.first(fitting.size()), fitting.begin());
-}
-
-MPRT_BIND(Topo_test, 2, test_kind)
-MPRT_BIND(Graph_create, 6, create)
-MPRT_BIND(Graph_map, 5, map)
+MPRT_BIND(Graph_create, 6, create_graph)
+MPRT_BIND(Graph_map, 5, map_graph)
 MPRT_BIND(Graphdims_get, 3, get_sizes)
-MPRT_BIND(Graph_get, 5, get)
+MPRT_BIND(Graph_get, 5, get_graph)
 MPRT_BIND(Graph_neighbors_count, 3, count_neighbours)
 MPRT_BIND(Graph_neighbors, 4, get_neighbours)
 MPRT_BIND(Dist_graph_create, 9, create_distributed)

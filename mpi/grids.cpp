@@ -1,6 +1,4 @@
 // Cartesian topologies. Ranks are in row-major order.
-#include <algorithm>
-#include <cmath>
 
 #include "mpi/binding.hpp"
 #include "mpi/topology.hpp"
@@ -39,22 +37,23 @@ std::shared_ptr<const Topology> with_neighbours(Topology grid, int rank) {
   return std::make_shared<Topology>(std::move(grid));
 }
 
-void map(Call& /*call*/, In<Comm> comm, int axes, const int* lengths, const int* /*periods*/,
-         Out<int> rank) {
+void map_grid(Call& /*call*/, In<Comm> comm, int axes, const int* lengths, const int* /*periods*/,
+              Out<int> rank) {
   std::int64_t nodes = 1;
   for (const int length : array_of(lengths, axes, MPI_ERR_DIMS)) {
-    if (length < 1)
+    if (length < 1) {
       refuse(MPI_ERR_DIMS, "a dimension's length is {}, and must be positive", length);
+    }
     if ((nodes *= length) > INT_MAX) break;
   }
   *rank = place_among(*comm, nodes);
 }
 
-void create(Call& call, In<Comm> comm, int axes, const int* lengths, const int* periods,
-            int /*reorder*/, Out<MPI_Comm> result) {
+void create_grid(Call& call, In<Comm> comm, int axes, const int* lengths, const int* periods,
+                 int /*reorder*/, Out<MPI_Comm> result) {
   int rank = 0;
   *result = MPI_COMM_NULL;
-  map(call, comm, axes, lengths, periods, &rank);
+  map_grid(call, comm, axes, lengths, periods, &rank);
   Topology grid{.kind = MPI_CART, .dims = {lengths, lengths + axes}};
   for (const int period : array_of(periods, axes)) grid.periods.push_back(period != 0 ? 1 : 0);
   *result = rank == MPI_UNDEFINED
@@ -94,13 +93,13 @@ void get_coordinates(Call& /*call*/, In<Comm> comm, int rank, int room, int* coo
   copy_out(coordinates_of(grid, rank), coordinates, room);
 }
 
-void get(Call& call, In<Comm> comm, int room, int* lengths, int* periods, int* coordinates) {
+void get_grid(Call& call, In<Comm> comm, int room, int* lengths, int* periods, int* coordinates) {
   get_coordinates(call, comm, comm->communicator->rank(), room, coordinates);
   copy_out(comm->topology->dims, lengths, room);
   copy_out(comm->topology->periods, periods, room);
 }
 
-void get_rank(Call& /*call*/, In<Comm> comm, const int* coordinates, Out<int> result) {
+void rank_at(Call& /*call*/, In<Comm> comm, const int* coordinates, Out<int> result) {
   const Topology& grid = topology_of(*comm, MPI_CART);
   int rank = 0;
   for (std::size_t axis = 0; const int given : array_of(coordinates, std::ssize(grid.dims))) {
@@ -127,83 +126,14 @@ void shift(Call& /*call*/, In<Comm> comm, int direction, int distance, Out<int> 
   *destination = shifted(grid, comm->communicator->rank(), axis, distance);
 }
 
-/// Finds the factors, largest first, whose largest and smallest are closest; and among those, the
-/// ones whose small factors are largest.
-class Factoring {
- public:
-  Factoring(int number, std::size_t count) : count_(count) {
-    for (int divisor = 1; divisor <= number / divisor; ++divisor) {
-      if (number % divisor != 0) continue;
-      divisors_.push_back(divisor);
-      if (divisor * divisor != number) divisors_.push_back(number / divisor);
-    }
-    std::ranges::sort(divisors_);
-    extend(number);
-  }
-
-  std::vector<int> best;
-
- private:
-  void extend(int rest) {
-    const auto missing = static_cast<double>(count_ - chosen_.size());
-    if (rest == 1) {
-      std::vector<int> all = chosen_;
-      all.resize(count_, 1);
-      const int spread = all.front() - all.back();
-      if (spread < spread_ ||
-          (spread == spread_ &&
-           std::lexicographical_compare(best.rbegin(), best.rend(), all.rbegin(), all.rend()))) {
-        spread_ = spread;
-        best = std::move(all);
-      }
-      return;
-    }
-    for (const int factor : divisors_) {
-      if (factor > (chosen_.empty() ? rest : std::min(rest, chosen_.back()))) return;
-      if (rest % factor != 0 || std::pow(factor, missing) < rest) continue;
-      // The smallest factor is at most the mean of those to come, which falls as this one rises.
-      const int after = rest / factor;
-      const double smallest =
-          missing > 1 ? std::floor(std::pow(after + 0.5, 1 / (missing - 1))) : factor;
-      if ((chosen_.empty() ? factor : chosen_.front()) - smallest > spread_) return;
-      chosen_.push_back(factor);
-      extend(after);
-      chosen_.pop_back();
-    }
-  }
-
-  std::size_t count_;
-  std::vector<int> divisors_;
-  std::vector<int> chosen_;
-  int spread_ = INT_MAX;
-};
-
-void create_dims(Call& /*call*/, int nodes, int axes, int* given) {
-  const std::span lengths = array_of(given, axes, MPI_ERR_DIMS);
-  const auto open = static_cast<std::size_t>(std::ranges::count(lengths, 0));
-  int rest = nodes;
-  for (const int length : lengths) {
-    if (length != 0) rest = length > 0 && rest % length == 0 ? rest / length : 0;
-  }
-  if (rest < 1 || (open == 0 && rest != 1)) {
-    refuse(MPI_ERR_DIMS, "no grid with the given lengths has {} nodes", nodes);
-  }
-  if (open == 0) return;
-  const Factoring factoring(rest, open);
-  for (auto factor = factoring.best.begin(); int& length : lengths) {
-    if (length == 0) length = *factor++;
-  }
-}
-
 }  // namespace
 
-MPRT_BIND(Dims_create, 3, create_dims)
-MPRT_BIND(Cart_create, 6, create)
-MPRT_BIND(Cart_map, 5, map)
+MPRT_BIND(Cart_create, 6, create_grid)
+MPRT_BIND(Cart_map, 5, map_grid)
 MPRT_BIND(Cart_sub, 3, subgrid)
 MPRT_BIND(Cartdim_get, 2, count_axes)
-MPRT_BIND(Cart_get, 5, get)
-MPRT_BIND(Cart_rank, 3, get_rank)
+MPRT_BIND(Cart_get, 5, get_grid)
+MPRT_BIND(Cart_rank, 3, rank_at)
 MPRT_BIND(Cart_coords, 4, get_coordinates)
 MPRT_BIND(Cart_shift, 5, shift)
 

@@ -8,10 +8,10 @@
 namespace mprt::mpi {
 namespace {
 
-using Result = Out<MPI_Group>;
+using NewGroup = Out<MPI_Group>;
 
-void get_size(Call& /*call*/, In<Group> group, OutCount size) { size.set(group->size()); }
-void get_rank(Call& /*call*/, In<Group> group, Out<int> rank) { *rank = own_position(*group); }
+void group_size(Call& /*call*/, In<Group> group, OutCount size) { size.set(group->size()); }
+void group_rank(Call& /*call*/, In<Group> group, Out<int> rank) { *rank = own_position(*group); }
 
 void translate(Call& /*call*/, In<Group> from, int count, const int* ranks, In<Group> to,
                int* results) {
@@ -38,11 +38,11 @@ Group filter(const Group& group, const Group& other, bool shared) {
 }
 
 template <bool shared>
-void filtered(Call& /*call*/, In<Group> first, In<Group> second, Result result) {
+void filtered(Call& /*call*/, In<Group> first, In<Group> second, NewGroup result) {
   *result = add_group(filter(*first, *second, shared));
 }
 
-void united(Call& /*call*/, In<Group> first, In<Group> second, Result result) {
+void united(Call& /*call*/, In<Group> first, In<Group> second, NewGroup result) {
   Group all = filter(*second, *first, false);
   all.insert(all.begin(), first->begin(), first->end());
   *result = add_group(std::move(all));
@@ -63,7 +63,7 @@ void for_each_rank(const int (&range)[3], auto visit) {
 /// The choices are ranks or ranges.
 template <bool include>
 constexpr auto chosen =
-    [](Call& /*call*/, In<Group> group, int count, auto* choices, Result result) {
+    [](Call& /*call*/, In<Group> group, int count, auto* choices, NewGroup result) {
       Group members;
       std::vector<bool> seen(group->size());
       for (const auto& choice : array_of(choices, count)) {
@@ -111,8 +111,8 @@ int compare(const Group& first, const Group& second) {
   return similar ? MPI_SIMILAR : MPI_UNEQUAL;
 }
 
-MPRT_BIND(Group_size, 2, get_size)
-MPRT_BIND(Group_rank, 2, get_rank)
+MPRT_BIND(Group_size, 2, group_size)
+MPRT_BIND(Group_rank, 2, group_rank)
 MPRT_BIND(Group_translate_ranks, 5, translate)
 MPRT_BIND(Group_compare, 3, compare_groups)
 MPRT_BIND(Group_union, 3, united)

@@ -33,7 +33,7 @@ Info read(MPI_Info handle) {
   return handle == MPI_INFO_ENV ? environment_info() : Infos().own(handle);
 }
 
-auto find(Info& info, const char* key) {
+auto find_key(Info& info, const char* key) {
   const std::size_t length = key != nullptr ? std::strlen(key) : 0;
   if (length == 0 || length >= MPI_MAX_INFO_KEY) {
     refuse(MPI_ERR_INFO_KEY, "the key has {} characters, and must have 1 to {}", length,
@@ -44,16 +44,16 @@ auto find(Info& info, const char* key) {
 
 std::optional<std::string> look_up(MPI_Info handle, const char* key, Out<int> flag) {
   Info info = read(handle);
-  const auto found = find(info, key);
+  const auto found = find_key(info, key);
   *flag = found != info.end() ? 1 : 0;
   return *flag != 0 ? std::optional(found->second) : std::nullopt;
 }
 
-void create(Out<MPI_Info> info) { *info = add_info({}); }
+void create_info(Out<MPI_Info> info) { *info = add_info({}); }
 void create_env(int /*argc*/, char** /*argv*/, Out<MPI_Info> info) {
   *info = add_info(environment_info());
 }
-void duplicate(MPI_Info info, Out<MPI_Info> copy) { *copy = add_info(read(info)); }
+void dup_info(MPI_Info info, Out<MPI_Info> copy) { *copy = add_info(read(info)); }
 
 void free_info(Out<MPI_Info> info) {
   const Infos infos;
@@ -61,29 +61,29 @@ void free_info(Out<MPI_Info> info) {
   infos.table().take(std::exchange(*info, MPI_INFO_NULL));
 }
 
-void set(MPI_Info handle, const char* key, const char* value) {
+void set_value(MPI_Info handle, const char* key, const char* value) {
   if (value == nullptr || std::strlen(value) >= MPI_MAX_INFO_VAL) {
     refuse(MPI_ERR_INFO_VALUE, "the value must be a string of under {} characters",
            MPI_MAX_INFO_VAL);
   }
   const Infos infos;
   Info& info = infos.own(handle);
-  if (const auto found = find(info, key); found != info.end()) {
+  if (const auto found = find_key(info, key); found != info.end()) {
     found->second = value;
   } else {
     info.emplace_back(key, value);
   }
 }
 
-void erase(MPI_Info handle, const char* key) {
+void delete_key(MPI_Info handle, const char* key) {
   const Infos infos;
   Info& info = infos.own(handle);
-  const auto found = find(info, key);
+  const auto found = find_key(info, key);
   if (found == info.end()) refuse(MPI_ERR_INFO_NOKEY, "the info object has no key \"{}\"", key);
   info.erase(found);
 }
 
-void get(MPI_Info info, const char* key, int length, char* value, Out<int> flag) {
+void get_value(MPI_Info info, const char* key, int length, char* value, Out<int> flag) {
   const std::uint64_t room = checked_count(length, "length", MPI_ERR_ARG) + 1;
   if (const auto found = look_up(info, key, flag)) copy_text(*found, value, room);
 }
@@ -114,13 +114,13 @@ void get_key(MPI_Info handle, int index, char* key) {
 Info info_of(MPI_Info handle) { return handle == MPI_INFO_NULL ? Info{} : read(handle); }
 MPI_Info add_info(Info info) { return Infos().table().add(std::move(info)); }
 
-MPRT_BIND_ANYTIME(Info_create, 1, create)
+MPRT_BIND_ANYTIME(Info_create, 1, create_info)
 MPRT_BIND_ANYTIME(Info_create_env, 3, create_env)
-MPRT_BIND_ANYTIME(Info_dup, 2, duplicate)
+MPRT_BIND_ANYTIME(Info_dup, 2, dup_info)
 MPRT_BIND_ANYTIME(Info_free, 1, free_info)
-MPRT_BIND_ANYTIME(Info_set, 3, set)
-MPRT_BIND_ANYTIME(Info_delete, 2, erase)
-MPRT_BIND_ANYTIME(Info_get, 5, get)
+MPRT_BIND_ANYTIME(Info_set, 3, set_value)
+MPRT_BIND_ANYTIME(Info_delete, 2, delete_key)
+MPRT_BIND_ANYTIME(Info_get, 5, get_value)
 MPRT_BIND_ANYTIME(Info_get_string, 5, get_string)
 MPRT_BIND_ANYTIME(Info_get_valuelen, 4, get_length)
 MPRT_BIND_ANYTIME(Info_get_nkeys, 2, count_keys)

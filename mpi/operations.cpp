@@ -8,16 +8,16 @@
 namespace mprt::mpi {
 namespace {
 
-struct Predefined {
+struct NamedOp {
   MPI_Op handle;
   const char* name;
   coll::Operator which;
 };
 
 /// Null if it is none of the reductions.
-const Predefined* predefined(MPI_Op handle) {
+const NamedOp* predefined(MPI_Op handle) {
   using enum coll::Operator;
-  static const std::array<Predefined, 12> all{{
+  static const std::array<NamedOp, 12> all{{
       {MPI_SUM, "MPI_SUM", sum},
       {MPI_MAX, "MPI_MAX", max},
       {MPI_MIN, "MPI_MIN", min},
@@ -31,7 +31,7 @@ const Predefined* predefined(MPI_Op handle) {
       {MPI_MINLOC, "MPI_MINLOC", min_location},
       {MPI_MAXLOC, "MPI_MAXLOC", max_location},
   }};
-  for (const Predefined& each : all) {
+  for (const NamedOp& each : all) {
     if (each.handle == handle) return &each;
   }
   return nullptr;
@@ -121,7 +121,7 @@ class UserReducer {
   return user->reducer;
 }
 
-[[noreturn, gnu::cold]] void refuse_pairing(const Predefined& op, MPI_Datatype datatype) {
+[[noreturn, gnu::cold]] void refuse_pairing(const NamedOp& op, MPI_Datatype datatype) {
   const std::string& name = object_of(datatype).name;
   refuse(MPI_ERR_OP, "{} is not defined on {}; choose another type, or use MPI_Op_create", op.name,
          name.empty() ? "this datatype" : name.c_str());
@@ -145,8 +145,9 @@ void op_commutative(Call& /*call*/, MPI_Op op, Out<int> commutes) {
 }
 
 void op_free(Call& /*call*/, Out<MPI_Op> op) {
-  if (const Predefined* known = predefined(*op))
+  if (const NamedOp* known = predefined(*op)) {
     refuse(MPI_ERR_OP, "{} cannot be freed", known->name);
+  }
   user_op(*op);
   state->ops.take(std::exchange(*op, MPI_OP_NULL));
 }
@@ -169,7 +170,7 @@ void reduce_local(Call& call, const void* in, void* inout, MPI_Count count, MPI_
 }  // namespace
 
 const coll::Reducer& find_reducer(MPI_Op op, MPI_Datatype datatype, Kept& kept) {
-  const Predefined* known = predefined(op);
+  const NamedOp* known = predefined(op);
   if (known == nullptr) return user_reducer(op, datatype, kept);
   // Beyond the standard, a derived type will do if all of its elements are alike.
   const Datatype& type = committed(datatype);

@@ -150,7 +150,7 @@ class Exchange final : public Operation {
 
   bool done() override { return Request(receive_).done() && Request(send_).done(); }
   void report(Call& call, MPI_Status& status) override { Request(receive_).report(call, &status); }
-  void cancel(Call& /*call*/) override {}  // Its send cannot be, and half must not be.
+  void cancel(Call& /*call*/) override {}  // One half might be cancelled without the other.
   bool retire(Call& call) override {
     Request(send_).free(call);
     Request(receive_).free(call);

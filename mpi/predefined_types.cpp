@@ -10,7 +10,7 @@ namespace {
 
 static_assert(sizeof(long) == 8 && sizeof(wchar_t) == 4);
 
-struct Predefined {
+struct NamedType {
   MPI_Datatype handle;
   const char* name;
   Element element;
@@ -95,7 +95,7 @@ void get_value_index(Call& /*call*/, In<Type> value, In<Type> index, Out<MPI_Dat
 
 void add_predefined_types(State& fresh) {
   using enum Element;
-  const Predefined all[] = {
+  const NamedType all[] = {
       MPRT_TYPE(MPI_BYTE, byte),
       MPRT_TYPE(MPI_PACKED, byte),
       MPRT_TYPE(MPI_CHAR, std::is_signed_v<char> ? int8 : uint8),

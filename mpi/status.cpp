@@ -28,12 +28,12 @@ void test_cancelled(Given status, Out<int> flag) { *flag = cancelled_in(*status)
 void set_cancelled(Out<MPI_Status> status, int flag) { cancelled_in(*status) = flag != 0 ? 1 : 0; }
 
 template <int MPI_Status::*field>
-void get(Given status, Out<int> value) {
+void get_field(Given status, Out<int> value) {
   *value = (*status).*field;
 }
 
 template <int MPI_Status::*field>
-void set(Out<MPI_Status> status, int value) {
+void set_field(Out<MPI_Status> status, int value) {
   (*status).*field = value;
 }
 
@@ -52,12 +52,12 @@ MPRT_BIND_COUNTED(Status_set_elements, 3, set_elements)
 MPRT_BIND(Status_set_elements_x, 3, set_elements)
 MPRT_BIND_ANYTIME(Test_cancelled, 2, test_cancelled)
 MPRT_BIND_ANYTIME(Status_set_cancelled, 2, set_cancelled)
-MPRT_BIND_ANYTIME(Status_get_source, 2, get<&MPI_Status::MPI_SOURCE>)
-MPRT_BIND_ANYTIME(Status_get_tag, 2, get<&MPI_Status::MPI_TAG>)
-MPRT_BIND_ANYTIME(Status_get_error, 2, get<&MPI_Status::MPI_ERROR>)
-MPRT_BIND_ANYTIME(Status_set_source, 2, set<&MPI_Status::MPI_SOURCE>)
-MPRT_BIND_ANYTIME(Status_set_tag, 2, set<&MPI_Status::MPI_TAG>)
-MPRT_BIND_ANYTIME(Status_set_error, 2, set<&MPI_Status::MPI_ERROR>)
+MPRT_BIND_ANYTIME(Status_get_source, 2, get_field<&MPI_Status::MPI_SOURCE>)
+MPRT_BIND_ANYTIME(Status_get_tag, 2, get_field<&MPI_Status::MPI_TAG>)
+MPRT_BIND_ANYTIME(Status_get_error, 2, get_field<&MPI_Status::MPI_ERROR>)
+MPRT_BIND_ANYTIME(Status_set_source, 2, set_field<&MPI_Status::MPI_SOURCE>)
+MPRT_BIND_ANYTIME(Status_set_tag, 2, set_field<&MPI_Status::MPI_TAG>)
+MPRT_BIND_ANYTIME(Status_set_error, 2, set_field<&MPI_Status::MPI_ERROR>)
 MPRT_BIND_ANYTIME(Status_c2f, 2, copy_status)
 MPRT_BIND_ANYTIME(Status_f2c, 2, copy_status)
 

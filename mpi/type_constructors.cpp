@@ -7,7 +7,7 @@
 namespace mprt::mpi {
 namespace {
 
-using Result = Out<MPI_Datatype>;
+using NewType = Out<MPI_Datatype>;
 
 /// Reads a constructor's arguments, and notes each in the recipe. They are to be read in the order
 /// in which the standard lists them for MPI_Type_get_contents.
@@ -54,14 +54,14 @@ class Reader {
   std::shared_ptr<Recipe> recipe_ = std::make_shared<Recipe>();
 };
 
-void contiguous(Call& call, MPI_Count count, MPI_Datatype old, Result result) {
+void contiguous(Call& call, MPI_Count count, MPI_Datatype old, NewType result) {
   Reader read(call, MPI_COMBINER_CONTIGUOUS);
   *result = read.finish(Datatype::contiguous(read.count(count), read.type(old)));
 }
 
 template <int combiner>
 void vector(Call& call, MPI_Count count, MPI_Count length, MPI_Count stride, MPI_Datatype old,
-            Result result) {
+            NewType result) {
   Reader read(call, combiner);
   const Datatype& type = read.type(old);
   const std::uint64_t blocks = read.count(count);
@@ -72,28 +72,29 @@ void vector(Call& call, MPI_Count count, MPI_Count length, MPI_Count stride, MPI
 
 /// Struct and the four indexed forms. `lengths` and `types` are each an array, or one for all.
 template <int combiner>
-constexpr auto blocks =
-    [](Call& call, MPI_Count count, auto lengths, Counts displacements, auto types, Result result) {
-      constexpr bool in_extents =
-          combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
-      Reader read(call, combiner);
-      const std::uint64_t total = read.count(count);
-      Datatype::Block common{};
-      if constexpr (combiner != MPI_COMBINER_STRUCT) common.type = &read.type(types);
-      if constexpr (!std::is_pointer_v<decltype(lengths)>) common.count = read.length(lengths);
-      std::vector<Datatype::Block> all(total, common);
-      if constexpr (std::is_pointer_v<decltype(lengths)>) {
-        for (std::size_t i = 0; i < total; ++i) all[i].count = read.length(Counts(lengths)[i]);
-      }
-      for (std::size_t i = 0; i < total; ++i) {
-        if constexpr (combiner == MPI_COMBINER_STRUCT)
-          all[i].type = &read.type(array_of(types, count)[i]);
-        all[i].displacement = read.distance(displacements[i], in_extents ? common.type : nullptr);
-      }
-      *result = read.finish(Datatype::structure(all));
-    };
+constexpr auto blocks = [](Call& call, MPI_Count count, auto lengths, Counts displacements,
+                           auto types, NewType result) {
+  constexpr bool in_extents =
+      combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
+  Reader read(call, combiner);
+  const std::uint64_t total = read.count(count);
+  Datatype::Block common{};
+  if constexpr (combiner != MPI_COMBINER_STRUCT) common.type = &read.type(types);
+  if constexpr (!std::is_pointer_v<decltype(lengths)>) common.count = read.length(lengths);
+  std::vector<Datatype::Block> all(total, common);
+  if constexpr (std::is_pointer_v<decltype(lengths)>) {
+    for (std::size_t i = 0; i < total; ++i) all[i].count = read.length(Counts(lengths)[i]);
+  }
+  for (std::size_t i = 0; i < total; ++i) {
+    if constexpr (combiner == MPI_COMBINER_STRUCT) {
+      all[i].type = &read.type(array_of(types, count)[i]);
+    }
+    all[i].displacement = read.distance(displacements[i], in_extents ? common.type : nullptr);
+  }
+  *result = read.finish(Datatype::structure(all));
+};
 
-void resized(Call& call, MPI_Datatype old, MPI_Count lower, MPI_Count extent, Result result) {
+void resized(Call& call, MPI_Datatype old, MPI_Count lower, MPI_Count extent, NewType result) {
   Reader read(call, MPI_COMBINER_RESIZED);
   read.address(lower);
   read.address(extent);
@@ -122,7 +123,7 @@ MPI_Datatype section(Reader& read, std::span<Datatype::Axis> axes, int order, MP
 }
 
 void subarray(Call& call, int dimensions, Counts sizes, Counts lengths, Counts starts, int order,
-              MPI_Datatype old, Result result) {
+              MPI_Datatype old, NewType result) {
   Reader read(call, MPI_COMBINER_SUBARRAY);
   auto axes = read_axes(read, dimensions, sizes);
   for (std::size_t i = 0; i < axes.size(); ++i) axes[i].length = read.number(lengths[i]);
@@ -152,7 +153,7 @@ MPI_Count dealt_length(MPI_Count size, int distribution, int argument, int proce
 }
 
 void darray(Call& call, int size, int rank, int dimensions, Counts sizes, const int* distributions,
-            const int* arguments, const int* grid, int order, MPI_Datatype old, Result result) {
+            const int* arguments, const int* grid, int order, MPI_Datatype old, NewType result) {
   Reader read(call, MPI_COMBINER_DARRAY);
   read.integer(size);
   check_rank("rank", read.integer(rank), checked_count(size, "size", MPI_ERR_ARG));

@@ -20,6 +20,5 @@ runtime_library = static_library('runtime',
   'settings.cpp',
   'transports.cpp',
   cpp_pch: precompiled,
-  override_options: 'unity=off',  # Its files have private names in common.
   dependencies: runtime_needs)
 runtime = declare_dependency(link_with: runtime_library, dependencies: runtime_needs)

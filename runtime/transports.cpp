@@ -71,8 +71,9 @@ class Transports::Slot final : public btl::Host {
 
 Transports::Transports(Job& job, Poller& poller, pml::Pml& pml, const Settings& settings)
     : job_(job), poller_(poller), pml_(pml), settings_(settings), directory_(job) {
-  for (const Kind kind : {self, shm, verbs, tcp})
+  for (const Kind kind : {self, shm, verbs, tcp}) {
     slots_[kind] = std::make_unique<Slot>(*this, kind);
+  }
 }
 
 Transports::~Transports() = default;

@@ -121,8 +121,9 @@ struct Server::Upcalls {
           fmt::format("rank {} on {} died without finalizing, under a script that went on running.",
                       number_of(rank), server.host_name_)});
     });
-    if (answer != nullptr)
+    if (answer != nullptr) {
       answer(PMIX_EVENT_ACTION_COMPLETE, nullptr, 0, nullptr, nullptr, context);
+    }
   }
 
   /// Called once this host's ranks have all entered a fence that spans other hosts too.

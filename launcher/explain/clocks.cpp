@@ -26,8 +26,9 @@ void Clocks::respect_causality(const Spool& spool) {
   std::map<std::tuple<Rank, Rank, std::uint32_t>, std::int64_t> lone_ends;
   spool.replay([&](Rank rank, const explain::Event& event, const std::string& /*name*/) {
     const bool sends = event.kind == Kind::send;
-    if ((!sends && event.kind != Kind::receive) || index_of(event.peer) >= plan_.ranks.size())
+    if ((!sends && event.kind != Kind::receive) || index_of(event.peer) >= plan_.ranks.size()) {
       return;
+    }
     const Rank from = sends ? rank : event.peer;
     const Rank to = sends ? event.peer : rank;
     if (host_of(from) == host_of(to)) return;

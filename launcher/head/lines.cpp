@@ -72,8 +72,9 @@ void Lines::show(const std::vector<Source>& ready) {
   for (const Source& source : ready) emit(source, sources_[source].text.rfind('\n') + 1);
   for (const Source& source : ready) {
     const Pending& pending = sources_[source];
-    if (pending.cut_by_buffer && !pending.closed && pending.text.size() < longest_held_line)
+    if (pending.cut_by_buffer && !pending.closed && pending.text.size() < longest_held_line) {
       continue;
+    }
     emit(source, pending.text.size());
     if (open_ == source && !pending.closed) return;
   }

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <utility>
+
 #include "base/launch.hpp"
 #include "launcher/process.hpp"
 

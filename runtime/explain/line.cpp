@@ -21,8 +21,9 @@ bool Line::send(explain::Packet packet, Patience patience) const {
 
 std::optional<explain::Packet> Line::receive(std::chrono::milliseconds patience) const {
   pollfd ready{.fd = socket_, .events = POLLIN};
-  if (!connected() || ::poll(&ready, 1, static_cast<int>(patience.count())) <= 0)
+  if (!connected() || ::poll(&ready, 1, static_cast<int>(patience.count())) <= 0) {
     return std::nullopt;
+  }
   std::array<char, 64> bytes;  // mprun's packets are tiny.
   const ssize_t size = ::recv(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT);
   if (size <= 0) return std::nullopt;

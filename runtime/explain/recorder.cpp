@@ -40,8 +40,9 @@ std::vector<explain::Route> routes_of(Engine& engine) {
   }
   std::vector<explain::Route> routes;
   routes.reserve(peers.size());
-  for (const auto& [way, ranks] : peers)
+  for (const auto& [way, ranks] : peers) {
     routes.push_back({way.first, way.second, explain::list_runs(ranks)});
+  }
   return routes;
 }
 

@@ -44,8 +44,9 @@ std::string describe(Site site) {
   }
   Dl_info found{};
   void* object = nullptr;
-  if (::dladdr1(site.place, &found, &object, RTLD_DL_LINKMAP) == 0)
+  if (::dladdr1(site.place, &found, &object, RTLD_DL_LINKMAP) == 0) {
     return fmt::format("{}", site.place);
+  }
   const auto address = address_of(site.place) - 1 - static_cast<link_map*>(object)->l_addr;
   const std::string place = fmt::format("{}+{:#x}", printable(found.dli_fname), address);
   return found.dli_sname != nullptr ? fmt::format("{} ({})", printable(found.dli_sname), place)
@@ -140,8 +141,9 @@ class Survey {
 
   Operation make(pml::Envelope envelope, const Communicator* communicator) {
     Operation operation{.tag = envelope.tag < 0 ? explain::any_tag : envelope.tag};
-    if (coll::is_collective(envelope.context))
+    if (coll::is_collective(envelope.context)) {
       operation.collective = coll::name_of(coll::tag::kind_of(envelope.tag));
+    }
     if (communicator == nullptr) return operation;
     mention(*communicator);
     operation.group = id_of(*communicator);

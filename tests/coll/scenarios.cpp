@@ -193,8 +193,9 @@ void mpi_varying_forms(int rank, int ranks) {
   const Ints counts = generate(ranks, [](int r) { return r; });
   const Ints places = generate(ranks, [&](int r) { return total - triangle(r); });
   Ints expected;
-  for (int r = ranks - 1; r > 0; --r)
+  for (int r = ranks - 1; r > 0; --r) {
     expected.insert(expected.end(), static_cast<std::size_t>(r), r);
+  }
   Ints mine(static_cast<std::size_t>(rank), rank);
   Ints all(expected.size());
   MPI_Gatherv(mine.data(), rank, MPI_INT, all.data(), counts.data(), places.data(), MPI_INT, 0,
@@ -321,8 +322,9 @@ const Scenario everything("everything", [](Scene& scene) {
 
 const Scenario neighbours("neighbours", [](Scene& scene) {
   std::string text;
-  for (const int rank : scene.world.split_by_host().allgather(scene.rank()))
+  for (const int rank : scene.world.split_by_host().allgather(scene.rank())) {
     text += std::to_string(rank);
+  }
   std::puts(text.c_str());
 });
 
@@ -336,8 +338,9 @@ const Scenario unfinished("unfinished", [](Scene& scene) {
   MPI_Init(nullptr, nullptr);
   int value = 0;
   MPI_Request request = MPI_REQUEST_NULL;
-  if (scene.rank() == 0)
+  if (scene.rank() == 0) {
     MPI_Ireduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD, &request);
+  }
   MPI_Finalize();
 });
 

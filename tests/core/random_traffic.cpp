@@ -270,8 +270,9 @@ TEST(RandomTraffic, SurvivesAShortageOfRegions) {
 TEST(RandomTraffic, SurvivesRefusedFragments) { run_programs({.refuse_percent = 10}); }
 
 TEST(RandomTraffic, HoldsNoMoreThanTheUnexpectedLimit) {
-  for (const std::uint64_t limit : {0U, 4000U, 10'000U})
+  for (const std::uint64_t limit : {0U, 4000U, 10'000U}) {
     run_programs({}, {.unexpected_limit = limit});
+  }
 }
 
 }  // namespace

@@ -118,8 +118,9 @@ TEST(Spool, KeepsTheNewestChunksWhole) {
     return std::string(static_cast<std::size_t>(time * 7 % 90), 'x');
   };
   Spool spool(testing::TempDir() + "spool", 2000);
-  for (int time = 0; time < chunks; ++time)
+  for (int time = 0; time < chunks; ++time) {
     spool.add(Rank{0}, chunk_of({.time = time}, name_of(time)));
+  }
   auto next = static_cast<std::int64_t>(spool.lost());
   EXPECT_TRUE(chunks - next >= 10 && chunks - next <= 40) << next;
   spool.replay([&](Rank /*rank*/, const Event& event, const std::string& name) {

@@ -124,8 +124,9 @@ SCENARIO(requests_complete_in_the_order_of_arrival) {
   }
   const auto arrive = [&](int tag) {
     MPI_Send(&tag, 1, MPI_INT, 0, tag, MPI_COMM_SELF);
-    for (int done = 0; done == 0;)
+    for (int done = 0; done == 0;) {
       MPI_Request_get_status(requests[static_cast<std::size_t>(tag)], &done, MPI_STATUS_IGNORE);
+    }
   };
   int index = 0, flag = 1, count = 0;
   MPI_Testany(4, requests.data(), &index, &flag, MPI_STATUS_IGNORE);

@@ -11,8 +11,9 @@ static Ints world_ranks(MPI_Group group) {
   MPI_Group_size(group, &count);
   MPI_Comm_group(world, &all);
   Ints ranks;
-  for (int i = 0; i < count; ++i)
+  for (int i = 0; i < count; ++i) {
     MPI_Group_translate_ranks(group, 1, &i, all, &ranks.emplace_back());
+  }
   MPI_Group_free(&all);
   return ranks;
 }

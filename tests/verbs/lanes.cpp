@@ -211,8 +211,9 @@ TEST_F(Lane, GoesOnWhileOtherPeersTakeNothing) {
   world[0].away = world[1].away = true;
   const Blob bytes = pattern(1000, 0);
   for (int from = ranks - 1; from > 2; --from) {  // Between them, they fill both receive queues.
-    for (int i = 0; i < 2 * 128; ++i)
+    for (int i = 0; i < 2 * 128; ++i) {
       Sending{world[from].to(i % 2), Bytes(bytes).first(8)}.advance();
+    }
     world.run_for(50ms);
   }
   for (int i = 0; i < 2 * 128; ++i) Sending{world[2].to(i % 2), bytes}.advance();
