@@ -18,8 +18,8 @@ Comm split_by(const char* name, const Comm& comm, std::optional<int> color, int 
     if (color && *color < 0) {
       fail(ErrorCode::invalid_argument, "the color is {}, but colors are 0 or more.", *color);
     }
-    auto part = runtime::split(call, Access::communicator(comm),
-                               color.value_or(runtime::host_color(call.engine())), key);
+    auto part = runtime::split_by_color(call, Access::communicator(comm),
+                                        color.value_or(runtime::host_color(call.engine())), key);
     if (!part) fail(ErrorCode::invalid_argument, "no rank of the remote group goes with this one.");
     return Access::comm(std::move(part));
   });

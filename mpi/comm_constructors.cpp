@@ -153,7 +153,7 @@ void merge(Call& call, In<Comm> comm, int high, NewComm result) {
 
 MPI_Comm split(Call& call, const Comm& parent, int color, int key,
                std::shared_ptr<const Topology> topology) {
-  return derive(parent, runtime::split(call, *parent.communicator, color, key),
+  return derive(parent, runtime::split_by_color(call, *parent.communicator, color, key),
                 std::move(topology));
 }
 

@@ -10,8 +10,6 @@ namespace mprt::runtime {
 namespace {
 
 using coll::Circle;
-using coll::Kind;
-using coll::Operation;
 using Entries = std::vector<Roll::Entry>;
 using Addresses = std::vector<pml::Address>;
 
@@ -36,17 +34,17 @@ coll::Task swap(Circle circle, int partner, Buffer out, Buffer in) {
   co_await circle.all();
 }
 
-Roll call_roll(Call& call, Communicator& parent, Kind kind, int color = 0, int key = 0) {
+Roll call_roll(Call& call, Communicator& parent, coll::Kind kind, int color = 0, int key = 0) {
   Roll roll(parent, color, key);
-  run(call, parent, [&](Operation& operation) { return roll.call(operation, kind); });
+  run(call, parent, [&](coll::Operation& operation) { return roll.call(operation, kind); });
   return roll;
 }
 
 /// For a collective among only some ranks, which the user's tag stands in the sequence for.
-void run_tagged(Call& call, Communicator& parent, Kind kind, int tag, auto&& algorithm) {
+void run_tagged(Call& call, Communicator& parent, coll::Kind kind, int tag, auto&& algorithm) {
   const auto number = static_cast<std::uint32_t>(tag);
-  Operation operation(parent.team(), number, coll::tag::apart);
-  run(call, operation, [&](Operation& /*operation*/) {
+  coll::Operation operation(parent.team(), number, coll::tag::apart);
+  run(call, operation, [&](coll::Operation& /*operation*/) {
     return algorithm(operation.begin(kind, coll::no_root, 0, number / coll::tag::sequences));
   });
 }
@@ -74,7 +72,7 @@ Roll::Roll(Communicator& parent, int color, int key)
       local(parent.members().size(), own),
       remote(parent.inter() ? parent.targets().size() : 0) {}
 
-coll::Task Roll::call(Operation& operation, Kind kind) {
+coll::Task Roll::call(coll::Operation& operation, coll::Kind kind) {
   return exchange_entries(operation.begin(kind), local, remote);
 }
 
@@ -88,17 +86,19 @@ Duplication::Duplication(Communicator& parent)
     : roll_(parent, 0, 0),
       exchange_(
           parent.shared_team(),
-          [this](Operation& operation) { return roll_.call(operation, Kind::comm_dup); },
+          [this](coll::Operation& operation) {
+            return roll_.call(operation, coll::Kind::comm_dup);
+          },
           coll::Background::Use::once) {
   exchange_.start();
 }
 
 CommunicatorPtr dup(Call& call, Communicator& parent) {
-  return call_roll(call, parent, Kind::comm_dup).of_own_color();
+  return call_roll(call, parent, coll::Kind::comm_dup).of_own_color();
 }
 
-CommunicatorPtr split(Call& call, Communicator& parent, int color, int key) {
-  return call_roll(call, parent, Kind::comm_split, color, key).of_own_color();
+CommunicatorPtr split_by_color(Call& call, Communicator& parent, int color, int key) {
+  return call_roll(call, parent, coll::Kind::comm_split, color, key).of_own_color();
 }
 
 int host_color(const Engine& engine) { return number_of(engine.job().neighbours().front()); }
@@ -111,7 +111,7 @@ CommunicatorPtr create_group(Call& call, Communicator& parent, std::span<const i
   const coll::Crew crew{static_cast<int>(members.size()), static_cast<int>(own - members.begin()),
                         parent.members().data(), members.data()};
   Addresses addresses(members.size(), {engine.job().rank(), engine.new_context()});
-  run_tagged(call, parent, Kind::comm_create_group, tag, [&](Circle everyone) {
+  run_tagged(call, parent, coll::Kind::comm_create_group, tag, [&](Circle everyone) {
     return coll::allgather_in(everyone.among(crew), blocks_of(addresses));
   });
   return assemble(engine, std::move(addresses));
@@ -121,15 +121,16 @@ CommunicatorPtr create_inter(Call& call, Communicator& local, int leader, Commun
                              int remote_leader, int tag) {
   const auto trade = [&](const Buffer& ours, const Buffer& theirs) {
     if (local.rank() == leader) {
-      run_tagged(call, *bridge, Kind::intercomm_create, tag, [&](Circle circle) {
+      run_tagged(call, *bridge, coll::Kind::intercomm_create, tag, [&](Circle circle) {
         return swap(bridge->inter() ? circle.across() : circle, remote_leader, ours, theirs);
       });
     }
-    run(call, local, [&](Operation& operation) {
-      return coll::broadcast_in(operation.begin(Kind::intercomm_create, leader), theirs, leader);
+    run(call, local, [&](coll::Operation& operation) {
+      return coll::broadcast_in(operation.begin(coll::Kind::intercomm_create, leader), theirs,
+                                leader);
     });
   };
-  Addresses members = addresses_of(call_roll(call, local, Kind::intercomm_create).local, 0);
+  Addresses members = addresses_of(call_roll(call, local, coll::Kind::intercomm_create).local, 0);
   std::vector<std::size_t> own_size{members.size()};
   std::vector<std::size_t> remote_size{0};
   trade(buffer_of(own_size), buffer_of(remote_size));
@@ -148,7 +149,7 @@ CommunicatorPtr create_inter(Call& call, Communicator& local, int leader, Commun
 }
 
 CommunicatorPtr merge(Call& call, Communicator& inter, bool high) {
-  Roll roll = call_roll(call, inter, Kind::intercomm_merge, 0, high ? 1 : 0);
+  Roll roll = call_roll(call, inter, coll::Kind::intercomm_merge, 0, high ? 1 : 0);
   // Where both groups say the same, the one whose first rank is lower in the job comes first.
   const auto order = [](const Entries& group) {
     return std::pair(group.front().key, group.front().address.rank);

@@ -12,8 +12,8 @@ using CommunicatorPtr = std::shared_ptr<Communicator>;
 /// These three take intercommunicators too.
 CommunicatorPtr dup(Call& call, Communicator& parent);
 /// Null if `color` is negative, or if no rank of an intercommunicator's other group gave it.
-CommunicatorPtr split(Call& call, Communicator& parent, int color, int key);
-/// The color with which split() joins the ranks of each host.
+CommunicatorPtr split_by_color(Call& call, Communicator& parent, int color, int key);
+/// The color with which split_by_color() joins the ranks of each host.
 int host_color(const Engine& engine);
 
 /// Collective over `members` alone, which are ranks of `parent`. Null if this rank is not one.

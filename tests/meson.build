@@ -2,6 +2,10 @@
 gtest = declare_dependency(
   dependencies: [dependency('gtest_main'), dependency('gmock'), sees['tests']])
 
+# Optimising a test's own code takes longer than running it, unless it moves much data.
+unoptimised = 'optimization=0'
+lightly_optimised = 'optimization=1'
+
 subdir('core')
 subdir('tcp')
 subdir('verbs')

@@ -15,7 +15,8 @@ std::vector<Locator> host_addresses() {
     if (own.on_loopback || is_link_local(own.ip)) continue;
     found.push_back({.ip = own.ip, .subnet_bits = own.prefix});
   }
-  std::ranges::stable_partition(found, is_ipv4, &Locator::ip);
+  std::stable_partition(found.begin(), found.end(),
+                        [](const Locator& each) { return is_ipv4(each.ip); });
   return found;
 }
 

@@ -1,5 +1,5 @@
 executable('coll_test',
   'agreement.cpp', 'cluster.cpp', 'models.cpp', '../core/hostile_network.cpp',
-  dependencies: [gtest, coll], override_options: 'optimization=1')
-executable('coll_scenarios', 'scenarios.cpp', '../core/scenario.cpp',
-  dependencies: [mprt, base, sees['tests']], override_options: 'optimization=1')
+  dependencies: [gtest, coll], override_options: lightly_optimised)
+executable('coll_scenarios', 'scenarios.cpp',
+  dependencies: scenario, override_options: lightly_optimised)

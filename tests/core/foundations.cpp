@@ -1,9 +1,12 @@
-// Settings, and the shared-memory ring.
+// What messages stand on: settings, addresses, cards and the shared-memory ring.
 #include <gmock/gmock.h>
 
 #include <mprt/error.hpp>
 
+#include "base/ip.hpp"
+#include "btl/btl.hpp"
 #include "btl/shm/ring.hpp"
+#include "runtime/directory.hpp"
 #include "runtime/settings.hpp"
 
 namespace mprt {
@@ -47,6 +50,66 @@ TEST(Settings, SuggestTheNearestName) {
   EXPECT_THAT(
       runtime::misspelt_settings({{"MPRT_EAGERLIMIT", "1"}, {"MPRT_BTL", "shm"}}),
       testing::ElementsAre(AllOf(HasSubstr("MPRT_EAGERLIMIT"), HasSubstr("MPRT_EAGER_LIMIT?"))));
+}
+
+TEST(Ip, LoopbackHasItsNetworkInTheMappedForm) {
+  const std::vector<InterfaceAddress> all = interface_addresses();
+  const auto found =
+      std::ranges::find(all, "127.0.0.1", [](const auto& each) { return text_of(each.ip); });
+  ASSERT_NE(found, all.end());
+  EXPECT_EQ(found->prefix, 96 + 8);
+  EXPECT_TRUE(found->on_loopback && is_loopback(found->ip) && !is_link_local(found->ip));
+}
+
+TEST(Ip, BothFamiliesSurviveASocketAddress) {
+  const Ip four{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 10, 1, 2, 3};
+  const Ip six{0xfe, 0xbf, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
+  EXPECT_EQ(text_of(ip_of(*SocketAddress(four).get())), "10.1.2.3");
+  EXPECT_EQ(text_of(ip_of(*SocketAddress(six).get())), "febf::1");
+  EXPECT_TRUE(is_link_local(six));
+  EXPECT_FALSE(is_link_local({0xfe, 0xc0}));
+}
+
+/// Rank 0 of a job whose rank 1 publishes whatever is in `card`.
+struct Echo final : runtime::Job {
+  [[nodiscard]] Rank rank() const override { return Rank{0}; }
+  [[nodiscard]] int size() const override { return 2; }
+  [[nodiscard]] int program_number() const override { return 0; }
+  [[nodiscard]] const std::vector<Rank>& neighbours() const override { return here; }
+  std::string host_name(Rank /*rank*/) override { return "here"; }
+  [[nodiscard]] bool oversubscribed() const override { return false; }
+  [[nodiscard]] int launcher_socket() const override { return -1; }
+  void exchange(const std::string& /*key*/, Bytes value,
+                std::chrono::seconds /*patience*/) override {
+    card.assign(value.begin(), value.end());
+  }
+  Blob lookup(Rank /*rank*/, const std::string& /*key*/) override { return card; }
+  void begin_fence(std::function<void()> /*wake*/) override {}
+  bool fence_passed() override { return true; }
+  void leave() override {}
+  [[noreturn]] void abort(int /*status*/, const std::string& text) override {
+    throw std::logic_error(text);
+  }
+
+  std::vector<Rank> here{Rank{0}};
+  Blob card;
+};
+
+TEST(Cards, CarryAddressesAndAreRefusedFromAnotherVersion) {
+  Echo job;
+  runtime::Directory directory(job);
+  const std::vector<Blob> addresses{{}, blob_of(42)};
+  directory.exchange(addresses, {});
+  EXPECT_EQ(directory.address_of(Rank{1}, 0), addresses[0]);
+  EXPECT_EQ(directory.address_of(Rank{1}, 1), addresses[1]);
+
+  const auto refused = testing::ThrowsMessage<Error>(HasSubstr("rank 1 runs another version"));
+  directory.exchange(addresses, {});
+  std::ranges::copy(blob_of(btl::wire_version - 1), job.card.begin());
+  EXPECT_THAT([&] { directory.address_of(Rank{1}, 0); }, refused);
+  directory.exchange(addresses, {});
+  job.card.pop_back();
+  EXPECT_THAT([&] { directory.address_of(Rank{1}, 0); }, refused);
 }
 
 // The payload is what the next lap's labels will be. Positions go on past 32 bits.

@@ -1,7 +1,11 @@
 executable('core_test',
   'foundations.cpp', 'hostile_network.cpp', 'protocols.cpp', 'random_traffic.cpp',
-  dependencies: [gtest, runtime])
-executable('scenarios', 'api_scenarios.cpp', 'scenario.cpp', 'transport_scenarios.cpp',
-  dependencies: [mprt, base, sees['tests']])
+  dependencies: [gtest, runtime], override_options: lightly_optimised)
+
+# The main() of programs that run a named scenario.
+scenario_needs = [mprt, base, sees['tests']]
+scenario = declare_dependency(dependencies: scenario_needs,
+  link_whole: static_library('scenario', 'scenario.cpp', dependencies: scenario_needs))
+executable('scenarios', 'api_scenarios.cpp', 'transport_scenarios.cpp', dependencies: scenario)
 executable('without_cma', 'without_cma.cpp', dependencies: sees['tests'])
 executable('frugal', 'frugal.cpp', dependencies: [mprt, threads, sees['tests']])

@@ -1,1 +1,1 @@
-executable('released', 'released.cpp', dependencies: [mprt, mpi_abi], override_options: 'optimization=0')
+executable('released', 'released.cpp', dependencies: [mprt, mpi_abi], override_options: unoptimised)

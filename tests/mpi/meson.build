@@ -1,3 +1,4 @@
-executable('datatype_test', 'datatype_test.cpp', dependencies: [datatype, gtest])
+executable('datatype_test', 'datatype_test.cpp', dependencies: [datatype, gtest],
+  override_options: lightly_optimised)
 executable('mpi_scenarios', 'errors.cpp', 'main.cpp', 'messages.cpp', 'objects.cpp',
   dependencies: [mpi_abi, threads])

@@ -1,15 +1,14 @@
-quickly = ['optimization=1']
 executable('pairing_test', 'pairing_test.cpp', dependencies: [verbs_btl, gtest],
-  override_options: quickly)
+  override_options: unoptimised)
 
 strict_verbs = shared_library('strict_verbs', 'strict_calls.cpp', 'strict_queues.cpp',
   dependencies: [fmt, sees['tests'], ibverbs.partial_dependency(compile_args: true),
                  rdmacm.partial_dependency(compile_args: true), dependency('dl')],
-  override_options: quickly)
+  override_options: lightly_optimised)
 
 # A GoogleTest binary too, but one that needs a device: test_btl.py runs its cases in the guest.
 executable('in_guest', 'cache.cpp', 'lanes.cpp', 'world.cpp', link_with: strict_verbs,
-  dependencies: [verbs_btl, gtest], override_options: quickly)
+  dependencies: [verbs_btl, gtest], override_options: lightly_optimised)
 
-executable('scenarios', 'scenarios.cpp', '../core/scenario.cpp',
-  dependencies: [mprt, base, sees['tests']], override_options: quickly)
+executable('scenarios', 'scenarios.cpp',
+  dependencies: scenario, override_options: lightly_optimised)
