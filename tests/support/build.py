@@ -10,6 +10,12 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 
+SANITIZER_OPTIONS = {
+    "LSAN_OPTIONS": f"suppressions={SOURCE}/tests/support/leaks.supp:print_suppressions=0",
+    "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
+    "TSAN_OPTIONS": "halt_on_error=1",
+}
+
 Word = str | int | Path
 Result = subprocess.CompletedProcess[str]
 
@@ -18,12 +24,7 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """This process's environment without the settings of mprt or of an outer launcher."""
     foreign = ("MPRT_", "PMIX_", "PMI_", "SLURM_")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    sanitizers = {
-        "LSAN_OPTIONS": f"suppressions={SOURCE}/tests/support/leaks.supp:print_suppressions=0",
-        "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
-        "TSAN_OPTIONS": "halt_on_error=1",
-    }
-    return clean | sanitizers | dict(extra or {})
+    return clean | SANITIZER_OPTIONS | dict(extra or {})
 
 
 def run(

@@ -3,28 +3,31 @@
 import re
 
 import pytest
-from support.build import Build, cases_of
+from support.build import SANITIZER_OPTIONS, Build, Word, cases_of
 from support.guest import Guest
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.sanitized]
 
 BINARY = "tests/verbs/in_guest"
 SWEEP = "SurviveOrExplainTheFailureOfEachCall"
 # These wait for timeouts, and the two other fabrics already cover both ways of connecting.
+# Under the sanitizers every case is long.
 LONG = f"({SWEEP}|WaitLonger|OneWayOnly).*/(roce_direct|iwarp)"
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     cases = cases_of(Build(metafunc.config.getoption("build").resolve()).path(BINARY))
     if "case" in metafunc.fixturenames:
-        marks = {case: [pytest.mark.long] if re.search(LONG, case) else [] for case in cases}
+        long = "." if metafunc.config.getoption("markexpr") == "sanitized" else LONG
+        marks = {case: [pytest.mark.long] if re.search(long, case) else [] for case in cases}
         metafunc.parametrize("case", [pytest.param(case, marks=marks[case]) for case in cases])
     if "sweep" in metafunc.fixturenames:
         metafunc.parametrize("sweep", [case for case in cases if SWEEP in case])
 
 
 def check(guest: Guest, build: Build, case: str, env: dict[str, str]) -> None:
-    result = guest.run([build.path(BINARY), f"--gtest_filter={case}"], env, timeout=1200)
+    command: list[Word] = [build.path(BINARY), f"--gtest_filter={case}"]
+    result = guest.run(command, SANITIZER_OPTIONS | env, timeout=1200)
     print(result.stdout)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "[  PASSED  ] 1 test" in result.stdout
