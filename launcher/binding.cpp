@@ -1,23 +1,18 @@
 #include "launcher/binding.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 #include "base/error.hpp"
+#include "base/variable.hpp"
 
 namespace mprt::launcher {
 namespace {
 
 hwloc_topology_t new_topology() {
-  // The plugins take most of hwloc's time, and only the environment keeps them from loading.
-  constexpr const char* plugins = "HWLOC_PLUGINS_PATH";
-  const bool chosen_by_user = std::getenv(plugins) != nullptr;
-  ::setenv(plugins, "", 0);
+  const TemporaryDefault no_plugins("HWLOC_PLUGINS_PATH", "");  // They take most of hwloc's time.
   hwloc_topology_t topology = nullptr;
-  const int result = hwloc_topology_init(&topology);
-  if (!chosen_by_user) ::unsetenv(plugins);
-  checked(result, "start hwloc");
+  checked(hwloc_topology_init(&topology), "start hwloc");
   return topology;
 }
 

@@ -18,6 +18,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/thread_name.hpp"
+#include "base/variable.hpp"
 
 namespace mprt::runtime {
 namespace {
@@ -119,6 +120,8 @@ class PmixJob final : public Job {
  public:
   PmixJob() {
     const StartingServiceThreads naming;
+    // Since PMIx 5, a client that is given no topology scans the whole host, PCI bus and all.
+    const TemporaryDefault no_scan("HWLOC_SYNTHETIC", "pu:1");
     if (const pmix_status_t status = PMIx_Init(&self_, nullptr, 0); status != PMIX_SUCCESS) {
       fail(ErrorCode::launch,
            "cannot reach the launcher that PMIX_NAMESPACE speaks of: PMIx says {}. If the variable "

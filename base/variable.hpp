@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdlib>
+
+namespace mprt {
+
+/// Gives an environment variable a value while this exists, unless the user has set it. It is for
+/// what a library can be told in no other way.
+class TemporaryDefault {
+ public:
+  TemporaryDefault(const char* name, const char* value)
+      : name_(std::getenv(name) == nullptr ? name : nullptr) {
+    if (name_ != nullptr) ::setenv(name_, value, 0);
+  }
+  TemporaryDefault(const TemporaryDefault&) = delete;
+  TemporaryDefault& operator=(const TemporaryDefault&) = delete;
+  ~TemporaryDefault() {
+    if (name_ != nullptr) ::unsetenv(name_);
+  }
+
+ private:
+  const char* name_;
+};
+
+}  // namespace mprt
