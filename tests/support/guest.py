@@ -5,7 +5,7 @@ A guest sees this machine's files read-only, as they were when it first read the
 with the device rxe0 at 198.18.0.N; two guests share a private cable, and neither has any other
 route. Tests take the fixtures `guest` and `guest_pair` of conftest.py, each of which boots once.
 
-By hand, from tests/:  python3 -m support.guest COMMAND [ARGUMENT...]
+By hand, from tests/:  /usr/bin/python3 -m support.guest COMMAND [ARGUMENT...]
 """
 
 import fcntl
