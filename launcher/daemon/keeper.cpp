@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <cstdio>
+#include <optional>
 
 #include "base/error.hpp"
 #include "launcher/daemon/daemon.hpp"
