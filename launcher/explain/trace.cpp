@@ -1,8 +1,13 @@
 #include "launcher/explain/trace.hpp"
 
+#include <sys/stat.h>
+
+#include <fstream>
+
 #include "base/bytes.hpp"
 #include "base/error.hpp"
 #include "launcher/explain/timeline.hpp"
+#include "launcher/failure.hpp"
 
 namespace mprt::launcher {
 namespace {
@@ -10,7 +15,19 @@ namespace {
 /// Some 3 million events, or 400 MB of JSON.
 constexpr std::uint64_t spool_capacity = 128 * MiB;
 
+/// Some file systems mark every file as executable, an earlier trace too.
+bool is_program(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const int first = std::ifstream(path).get();
+  return (status.st_mode & S_IXUSR) != 0 && status.st_size != 0 && first != '{';
+}
+
 std::FILE* create(const std::string& path) {
+  if (is_program(path)) {
+    refuse("--trace would overwrite the program {}. Give it a file: --trace trace.json.",
+           quote(path));
+  }
   std::FILE* file = std::fopen(path.c_str(), "we");
   if (file == nullptr) fail_errno("write the trace to " + path);
   // So the file is valid even if mprun is killed. A pipe could not take this back.

@@ -124,6 +124,17 @@ def test_a_trace_that_cannot_be_written_fails_the_job(build: Build, path: str) -
     assert result.returncode != 0 and f"cannot write the trace to {path}" in result.stderr
 
 
+def test_a_trace_without_a_name_spares_the_program(build: Build, tmp_path: Path) -> None:
+    program = Path(shutil.copy(build.path("examples/ring"), tmp_path))
+    result = run([build.mprun, "-n", 2, "--trace", program, "100"])
+    assert result.returncode == 2 and "would overwrite the program" in result.stderr
+    assert program.read_bytes() == build.path("examples/ring").read_bytes()
+
+    program.write_text('{"traceEvents":[]}')  # An earlier trace, on a file system without modes.
+    succeeds(run([build.mprun, "-n", 2, "--trace", program, build.path("examples/ring")]))
+    assert json.loads(program.read_text())["traceEvents"]
+
+
 @pytest.mark.namespaces
 def test_hosts_with_different_clocks_share_a_timeline(build: Build, tmp_path: Path) -> None:
     a_day_ahead = ["unshare", "--time", "--fork", "--monotonic=86400"]
