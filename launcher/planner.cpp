@@ -1,13 +1,12 @@
 #include "launcher/planner.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 #include <span>
 
 #include "base/text.hpp"
 #include "launcher/binding.hpp"
+#include "launcher/environment.hpp"
 #include "launcher/failure.hpp"
 #include "launcher/slurm.hpp"
 
@@ -95,10 +94,8 @@ class Planner {
   }
 
   void add_program(Program program) {
-    std::vector<std::string> settings;
-    for (char** variable = environ; *variable != nullptr; ++variable) {
-      if (std::string_view(*variable).starts_with("MPRT_")) settings.emplace_back(*variable);
-    }
+    std::vector<std::string> settings = own_environment();
+    std::erase_if(settings, [](const std::string& each) { return !each.starts_with("MPRT_"); });
     program.environment.insert(program.environment.begin(), settings.begin(), settings.end());
     plan_.programs.push_back(std::move(program));
   }

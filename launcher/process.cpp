@@ -33,35 +33,6 @@ std::string path_in(const std::string& folder, const std::string& name) {
   return name.find('/') == std::string::npos ? "./" + name : name;
 }
 
-/// The path as the child will see it. A bare name is looked for in PATH and then in the child's
-/// directory; and any relative name in this process's directory at last.
-std::string find_program(const Spawn& request) {
-  const std::string& name = request.arguments.front();
-  if (name.starts_with('/')) return name;
-  std::vector<std::string> folders;
-  if (name.find('/') == std::string::npos) {
-    folders = {"/usr/bin", "/bin"};
-    for (const std::string& variable : request.environment) {
-      if (variable.starts_with("PATH=")) folders = split(variable.substr(5), ':');
-    }
-  }
-  folders.emplace_back(".");
-  const Owned<char, std::free> here(::getcwd(nullptr, 0));
-  if (here) folders.emplace_back(here.get());
-
-  std::string fallback = path_in(".", name);
-  for (const std::string& folder : folders) {
-    std::string path = path_in(folder, name);
-    const bool moves = !request.directory.empty() && !path.starts_with('/');
-    const std::string seen_from_here = moves ? path_in(request.directory, path) : path;
-    struct stat status {};
-    if (::stat(seen_from_here.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    if (::access(seen_from_here.c_str(), X_OK) == 0) return path;
-    fallback = path;
-  }
-  return fallback;
-}
-
 /// All that the child needs, made beforehand: it shares this process's memory until it executes.
 struct Child {
   const Spawn& request;
@@ -121,18 +92,39 @@ std::vector<pid_t> children() {
 
 }  // namespace
 
-std::vector<std::string> own_environment() {
-  std::vector<std::string> variables;
-  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
-  return variables;
-}
-
 void raise_descriptor_limit() {
   rlimit limit{};
   if (original_descriptor_limit || ::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   original_descriptor_limit = limit;
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::string find_program(const Spawn& request) {
+  const std::string& name = request.arguments.front();
+  if (name.starts_with('/')) return name;
+  std::vector<std::string> folders;
+  if (name.find('/') == std::string::npos) {
+    folders = {"/usr/bin", "/bin"};
+    for (const std::string& variable : request.environment) {
+      if (variable.starts_with("PATH=")) folders = split(variable.substr(5), ':');
+    }
+  }
+  folders.emplace_back(".");
+  const Owned<char, std::free> here(::getcwd(nullptr, 0));
+  if (here) folders.emplace_back(here.get());
+
+  std::string fallback = path_in(".", name);
+  for (const std::string& folder : folders) {
+    std::string path = path_in(folder, name);
+    const bool moves = !request.directory.empty() && !path.starts_with('/');
+    const std::string seen_from_here = moves ? path_in(request.directory, path) : path;
+    struct stat status {};
+    if (::stat(seen_from_here.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (::access(seen_from_here.c_str(), X_OK) == 0) return path;
+    fallback = path;
+  }
+  return fallback;
 }
 
 pid_t spawn(const Spawn& request) {
@@ -147,9 +139,24 @@ pid_t spawn(const Spawn& request) {
     throw Failure(1, fmt::format("cannot enter {}: {}.", quote(request.directory), cause));
   }
   const bool missing = child.error == ENOENT;
-  throw Failure(missing ? 127 : 126,
-                fmt::format("cannot run {}: {}.{}", quote(request.arguments.front()), cause,
-                            missing ? " Check its path, and PATH." : ""));
+  const char* remedy = missing ? " Check its path, and PATH."
+                       : child.error == EACCES
+                           ? " Name a compiled program, or a script that is executable."
+                           : "";
+  throw Failure(missing ? 127 : 126, fmt::format("cannot run {}: {}.{}",
+                                                 quote(request.arguments.front()), cause, remedy));
+}
+
+std::optional<std::string> output_of(Spawn request, std::size_t enough) {
+  Pipe output = make_pipe();
+  request.standard[STDOUT_FILENO] = output.write.get();
+  const pid_t pid = spawn(request);
+  output.write.reset();
+  const auto text = read_to_end(output.read.get(), enough);
+  output.read.reset();
+  int status = 0;
+  ::waitpid(pid, &status, 0);
+  return status == 0 ? text : std::nullopt;
 }
 
 void adopt_orphans() { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <csignal>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,6 @@
 
 namespace mprt::launcher {
 
-std::vector<std::string> own_environment();
 /// Lifts the soft limit on descriptors. What spawn() starts gets the old one back.
 void raise_descriptor_limit();
 
@@ -27,9 +27,15 @@ struct Spawn {
   int orphan_signal = SIGKILL;  // What it gets when this process dies.
 };
 
+/// The path as the child will see it. A bare name is looked for in PATH and then in the child's
+/// directory; and any relative name in this process's directory at last.
+std::string find_program(const Spawn& request);
+
 /// Starts a program in a process group of its own, with no terminal. Throws a Failure with the
 /// shell's statuses: 127 if there is no such program, and 126 if it cannot run.
 pid_t spawn(const Spawn& request);
+/// Runs a program to its end, with a pipe as its standard output. Nothing if it fails.
+std::optional<std::string> output_of(Spawn request, std::size_t enough);
 
 /// Makes this process the parent of its descendants that lose theirs.
 void adopt_orphans();

@@ -1,12 +1,10 @@
 #include "launcher/slurm.hpp"
 
-#include <sys/wait.h>
-
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "launcher/environment.hpp"
 #include "launcher/failure.hpp"
-#include "launcher/pipe.hpp"
 #include "launcher/plan.hpp"
 #include "launcher/process.hpp"
 
@@ -17,16 +15,11 @@ constexpr const char* nodes_variable = "SLURM_JOB_NODELIST";
 constexpr const char* tasks_variable = "SLURM_TASKS_PER_NODE";
 
 std::string node_names() {
-  Pipe output = make_pipe();
-  const pid_t scontrol = spawn({.arguments = {"scontrol", "show", "hostnames"},
+  const auto names = output_of({.arguments = {"scontrol", "show", "hostnames"},
                                 .environment = own_environment(),
-                                .standard = {STDIN_FILENO, output.write.get(), STDERR_FILENO}});
-  output.write.reset();
-  const auto names = read_to_end(output.read.get(), max_host_file_size);
-  output.read.reset();
-  int status = 0;
-  ::waitpid(scontrol, &status, 0);
-  if (!names || status != 0) refuse("scontrol cannot list the allocation's nodes. Use --hosts.");
+                                .standard = {STDIN_FILENO, -1, STDERR_FILENO}},
+                               max_host_file_size);
+  if (!names) refuse("scontrol cannot list the allocation's nodes. Use --hosts.");
   return *names;
 }
 

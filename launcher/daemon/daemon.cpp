@@ -7,9 +7,9 @@
 
 #include "base/error.hpp"
 #include "launcher/channel.hpp"
-#include "launcher/daemon/environment.hpp"
 #include "launcher/daemon/rank_process.hpp"
 #include "launcher/daemon/server.hpp"
+#include "launcher/environment.hpp"
 #include "launcher/failure.hpp"
 
 namespace mprt::launcher {

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/launch.hpp"
-#include "launcher/daemon/environment.hpp"
+#include "launcher/environment.hpp"
 
 namespace mprt::launcher {
 namespace {

@@ -1,5 +1,6 @@
 
 #include "launcher/explain/inquiry.hpp"
+#include "launcher/explain/other_mpi.hpp"
 #include "launcher/explain/report.hpp"
 #include "launcher/explain/trace.hpp"
 
@@ -13,6 +14,7 @@ std::vector<std::unique_ptr<Observer>> make_observers(const Options& options, Pl
   std::vector<std::unique_ptr<Observer>> observers;
   observers.push_back(std::make_unique<Inquiry>(job, plan.ranks.size(), options.on_deadlock));
   observers.push_back(std::make_unique<Report>(job, options.report));
+  observers.push_back(std::make_unique<OtherMpi>(job));
   if (options.report) switch_on("MPRT_REPORT");
   if (!options.trace_file.empty()) {
     observers.push_back(std::make_unique<Trace>(job, plan, options.trace_file));

@@ -11,6 +11,7 @@
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "launcher/daemon/keeper.hpp"
+#include "launcher/environment.hpp"
 #include "launcher/pipe.hpp"
 #include "launcher/process.hpp"
 #include "launcher/slurm.hpp"

@@ -47,6 +47,21 @@ def test_bad_input_is_refused_with_its_cause(build: Build, words: str, cause: st
     assert result.stderr.startswith("mprun: ") and cause in result.stderr
 
 
+def test_a_program_that_was_built_with_another_mpi_is_pointed_out(
+    build: Build, tmp_path: Path
+) -> None:
+    library = ["cc", "-shared", "-Wl,-soname,libmpi.so.40", "-o", tmp_path / "libmpi.so.40"]
+    succeeds(run([*library, "-x", "c", "-"], stdin="int MPI_Init(void) { return 0; }"))
+    program = ["cc", "-o", tmp_path / "app", "-x", "c", "-", "-x", "none", library[-1]]
+    succeeds(run(program, stdin="int MPI_Init(void); int main(void) { return MPI_Init(); }"))
+    flags = ["-x", f"LD_LIBRARY_PATH={tmp_path}", "--wdir", tmp_path]
+    result = run([build.mprun, *flags, "-n", 2, "./app"])
+    assert result.returncode == 0
+    assert "'./app' is linked with another MPI (libmpi.so.40)" in result.stderr
+    succeeds(run([build.mprun, *flags, "-n", 1, "./app"]))
+    succeeds(run([build.mprun, *flags, "-n", 2, "true"]))
+
+
 def test_help_and_manual_cover_the_same_flags(build: Build) -> None:
     text = succeeds(run([build.mprun, "--help"]))
     assert "Examples:" in text

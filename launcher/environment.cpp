@@ -1,8 +1,8 @@
-#include "launcher/daemon/environment.hpp"
+#include "launcher/environment.hpp"
+
+#include <unistd.h>
 
 #include <cstdlib>
-
-#include "launcher/process.hpp"
 
 namespace mprt::launcher {
 namespace {
@@ -10,6 +10,12 @@ namespace {
 std::string name_of(const std::string& variable) { return variable.substr(0, variable.find('=')); }
 
 }  // namespace
+
+std::vector<std::string> own_environment() {
+  std::vector<std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
+  return variables;
+}
 
 void forget_outer_launcher() {
   for (const std::string& variable : own_environment()) {

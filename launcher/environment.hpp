@@ -1,10 +1,12 @@
-// The environment of a rank.
+// The environment of a process, as a list of NAME=value.
 #pragma once
 
 #include <string>
 #include <vector>
 
 namespace mprt::launcher {
+
+std::vector<std::string> own_environment();
 
 /// Removes from this process what an outer launcher left, which would lead ranks to its job.
 void forget_outer_launcher();
