@@ -95,7 +95,7 @@ std::string nearest(std::string_view word, const std::vector<std::string>& candi
   };
   const auto best = std::min_element(candidates.begin(), candidates.end(),
                                      [&](auto& a, auto& b) { return distance(a) < distance(b); });
-  return best == candidates.end() ? std::string() : *best;
+  return best == candidates.end() || 2 * distance(*best) > word.size() ? std::string() : *best;
 }
 
 }  // namespace mprt

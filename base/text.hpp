@@ -25,7 +25,8 @@ std::string lowercase(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
-/// The candidate with the least edit distance from `word`, whatever the letter case.
+/// The candidate with the least edit distance from `word`, whatever the letter case. Empty if
+/// that would change over half of the word.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
 
 }  // namespace mprt

@@ -12,16 +12,20 @@
 namespace mprt::launcher {
 namespace {
 
-constexpr std::uint32_t longest_time = 366 * 24 * 3600;
-
 using Value = const std::string&;
 
-std::uint32_t count_in(Value value, std::uint32_t least, std::uint32_t most) {
+std::uint32_t count_in(Value value, std::uint32_t least, std::uint32_t most,
+                       const char* unit = "") {
   const auto count = parse_count(value);
   if (!count || *count < least || *count > most) {
-    refuse("{} is not a whole number from {} to {}.", quote(value), least, most);
+    refuse("{} is not a whole number{} from {} to {}.", quote(value), unit, least, most);
   }
   return static_cast<std::uint32_t>(*count);
+}
+
+std::chrono::seconds seconds_from(Value value, std::uint32_t least) {
+  constexpr std::uint32_t a_year = 366 * 24 * 3600;
+  return std::chrono::seconds(count_in(value, least, a_year, " of seconds"));
 }
 
 template <class Meaning>
@@ -125,7 +129,7 @@ constexpr Flag flags[] = {
   {"remote-shell", "COMMAND", "reach a host by `COMMAND HOST ...` (default: ssh, or srun)",
    set_remote_shell},
   {"host-timeout", "SECONDS", "give up a host that is silent for so long (default: 30)",
-   [](Options& o, Value v) { o.host_timeout = std::chrono::seconds(count_in(v, 3, longest_time)); }},
+   [](Options& o, Value v) { o.host_timeout = seconds_from(v, 3); }},
   {"x", "NAME[=VALUE]", "pass a variable to the ranks; MPRT_* always are", export_variable},
   {"wdir wd", "DIRECTORY", "run the program there",
    [](Options& o, Value v) { o.commands.back().program.directory = not_empty(v); }},
@@ -134,7 +138,7 @@ constexpr Flag flags[] = {
   {"tag-output", "", "begin each line of output with its rank",
    [](Options& o, Value) { o.tag_output = true; }},
   {"timeout", "SECONDS", "end the job after so long, with status 124",
-   [](Options& o, Value v) { o.timeout = std::chrono::seconds(count_in(v, 0, longest_time)); }},
+   [](Options& o, Value v) { o.timeout = seconds_from(v, 0); }},
   {"report", "", "at the end, show bindings, routes and traffic",
    [](Options& o, Value) { o.report = true; }},
   {"trace", "FILE", "write a timeline that Perfetto opens",
@@ -161,8 +165,17 @@ const Flag& find_flag(const std::string& written) {
       known.push_back(each);
     }
   }
+  if (name == "mca" || name == "gmca") {
+    refuse(
+        "{} is Open MPI's. mprt takes variables, such as -x MPRT_BTL=tcp,self; mpinfo lists them.",
+        quote(written));
+  }
+  if (name == "env" || name == "genv")
+    refuse("{} is MPICH's. Write -x NAME=VALUE.", quote(written));
+  const std::string near = nearest(name, known);
+  if (near.empty()) refuse("unknown option {}. See `mprun --help`.", quote(written));
   refuse("unknown option {}. The nearest is {}; see `mprun --help`.", quote(written),
-         with_dashes(nearest(name, known)));
+         with_dashes(near));
 }
 
 using Words = std::span<const std::string>;

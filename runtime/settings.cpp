@@ -22,10 +22,11 @@ std::uint64_t size_between(Text value, std::uint64_t least, std::uint64_t most) 
   return *size;
 }
 
-std::uint32_t count_between(Text value, std::uint32_t least, std::uint32_t most) {
+std::uint32_t count_between(Text value, std::uint32_t least, std::uint32_t most,
+                            const char* unit = "") {
   const auto count = parse_count(value);
   if (!count || *count < least || *count > most) {
-    fail(ErrorCode::invalid_setting, "a whole number from {} to {}", least, most);
+    fail(ErrorCode::invalid_setting, "a whole number{} from {} to {}", unit, least, most);
   }
   return static_cast<std::uint32_t>(*count);
 }
@@ -75,7 +76,10 @@ Settings::Transports transports_of(Text value) {
   return chosen;
 }
 
-constexpr std::uint32_t a_week = 7 * 24 * 3600;
+std::chrono::seconds seconds_from(Text value, std::uint32_t least) {
+  constexpr std::uint32_t a_week = 7 * 24 * 3600;
+  return std::chrono::seconds(count_between(value, least, a_week, " of seconds"));
+}
 
 // clang-format off
 constexpr Setting table[] = {
@@ -96,19 +100,19 @@ constexpr Setting table[] = {
      [](Settings& to, Text value) { to.pml.unexpected_limit = size_between(value, 0, 1024 * GiB); }},
     {"MPRT_SPIN_TIME", "2000", "Microseconds for which a waiting rank polls before it sleeps.",
      [](Settings& to, Text value) {
-       to.spin_time = std::chrono::microseconds(count_between(value, 0, 4'000'000'000));
+       to.spin_time = std::chrono::microseconds(count_between(value, 0, 4'000'000'000, " of microseconds"));
      }},
     {"MPRT_TIMEOUT", "60", "Seconds for which the network may fail to reach a peer.",
      [](Settings& to, Text value) {
-       to.tcp.timeout = to.verbs.timeout = std::chrono::seconds(count_between(value, 1, a_week));
+       to.tcp.timeout = to.verbs.timeout = seconds_from(value, 1);
      }},
     {"MPRT_STARTUP_TIMEOUT", "300", "Seconds that a rank waits for the others to start; 0 is for ever.",
      [](Settings& to, Text value) {
-       to.startup_timeout = std::chrono::seconds(count_between(value, 0, a_week));
+       to.startup_timeout = seconds_from(value, 0);
      }},
     {"MPRT_EXPLAIN_AFTER", "0", "Seconds without traffic after which a rank says what it waits for; 0 is never.",
      [](Settings& to, Text value) {
-       to.explain_after = std::chrono::seconds(count_between(value, 0, a_week));
+       to.explain_after = seconds_from(value, 0);
      }},
     {"MPRT_REPORT", "no", "Whether the job ends with a report of its bindings, routes and traffic.",
      [](Settings& to, Text value) { to.report = yes_or_no(value); }},
@@ -170,8 +174,10 @@ std::vector<std::string> misspelt_settings(const Environment& environment) {
   std::vector<std::string> warnings;
   for (const auto& [name, value] : environment) {
     if (name.starts_with("MPRT_INTERNAL_") || std::ranges::count(names, name) != 0) continue;
-    warnings.push_back(fmt::format("{} is not a setting, and has no effect. Did you mean {}?", name,
-                                   nearest(name, names)));
+    const std::string near = nearest(name, names);
+    warnings.push_back(
+        fmt::format("{} is not a setting, and has no effect. {}", name,
+                    near.empty() ? "mpinfo lists the settings." : "Did you mean " + near + "?"));
   }
   return warnings;
 }

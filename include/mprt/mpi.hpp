@@ -1,6 +1,10 @@
 // Passing communicators between the C++ interface and mpi.h, while MPI is initialized.
 #pragma once
 
+#if !defined(__cplusplus) || __cplusplus <= 201703L
+#error "mprt's C++ interface needs C++20: build with mpicxx, or add -std=c++20."
+#else
+
 #include <mpi.h>
 
 #include <mprt/comm.hpp>
@@ -13,3 +17,5 @@ MPRT_API Comm from_mpi(MPI_Comm handle);
 MPRT_API MPI_Comm to_mpi(const Comm& comm);
 
 }  // namespace mprt
+
+#endif

@@ -1,6 +1,10 @@
 // The C++ interface of mprt. Names in mprt::detail are not part of it.
 #pragma once
 
+#if !defined(__cplusplus) || __cplusplus <= 201703L
+#error "mprt's C++ interface needs C++20: build with mpicxx, or add -std=c++20."
+#else
+
 #include <mprt/allocator.hpp>
 #include <mprt/buffer.hpp>
 #include <mprt/comm.hpp>
@@ -8,3 +12,5 @@
 #include <mprt/request.hpp>
 #include <mprt/runtime.hpp>
 #include <mprt/types.hpp>
+
+#endif

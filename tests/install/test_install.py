@@ -82,6 +82,13 @@ def test_the_wrappers_add_only_what_is_needed(prefix: Path) -> None:
     assert do(mpicxx, "-v") == do("c++", "-v")
 
 
+@pytest.mark.parametrize("header", ["mprt.hpp", "mpi.hpp"])
+def test_an_older_cpp_gets_one_error(prefix: Path, header: str) -> None:
+    command = [prefix / "bin/mpicxx", "-std=c++17", "-fsyntax-only", "-x", "c++", "-"]
+    errors = run(command, stdin=f"#include <mprt/{header}>").stderr
+    assert errors.count("error:") == 1 and "needs C++20" in errors
+
+
 def test_pkg_config(prefix: Path, tmp_path: Path) -> None:
     flags = do(
         "pkg-config", f"--with-path={libdir(prefix)}/pkgconfig", "--cflags", "--libs", "mprt"
