@@ -38,7 +38,7 @@ struct Chronicle {
   std::string name;
   std::map<std::uint32_t, std::map<std::string, std::vector<Rank>>> calls;  // By sequence number.
   std::map<Rank, std::uint32_t> next;
-  bool awaited = false;
+  bool awaited = false;  // Some rank waits in a collective, or holds a message of one.
 
   [[nodiscard]] std::optional<std::string> disagreement() const {
     for (const auto& [sequence, versions] : calls) {
@@ -80,8 +80,10 @@ Findings collectives(const Snapshots& snapshots) {
         next = std::max(next, call.sequence + 1);
       }
     }
-    for (const Operation& each : unmatched(snapshot)) {
-      if (!each.collective.empty()) chronicles[each.group].awaited = true;
+    for (const auto& operations : {unmatched(snapshot), snapshot.held}) {
+      for (const Operation& each : operations) {
+        if (!each.collective.empty()) chronicles[each.group].awaited = true;
+      }
     }
   }
   Findings findings;

@@ -65,7 +65,7 @@ void Witness::look(const List<Vigil>& vigils, State state, Clock::time_point now
   }
   // Judging visits every request, which a busy rank is spared.
   if (state == State::blocked) state = busy && !question_ ? State::active : judge(vigils);
-  pulse_ = {state, traffic.sent, traffic.received};
+  const explain::Pulse before = std::exchange(pulse_, {state, traffic.sent, traffic.received});
 
   if (question_) {
     if (pulse_.stuck()) flush_output();
@@ -78,8 +78,19 @@ void Witness::look(const List<Vigil>& vigils, State state, Clock::time_point now
     told_ = pulse_;
   }
 
+  if (printed_) return;
   const std::chrono::seconds patience = engine_.settings().explain_after;
-  if (patience != 0s && now - since_ >= patience && !std::exchange(printed_, true)) print(vigils);
+  if (patience != 0s) {
+    if (now - since_ < patience) return;
+    return print(vigils, fmt::format("no message has come or gone for {} s.", patience.count()));
+  }
+  // A job of one needs no launcher to prove it stuck.
+  if (!line_.connected() && engine_.job().size() == 1 && state == State::blocked &&
+      pulse_ == before && pulse_.sent == pulse_.received) {
+    print(vigils,
+          "deadlock: the job has no other rank that could end this wait. For more ranks, start it "
+          "with `mprun -n N`.");
+  }
 }
 
 State Witness::judge(const List<Vigil>& vigils) const {
@@ -97,14 +108,13 @@ State Witness::judge(const List<Vigil>& vigils) const {
   return has_cause ? State::blocked : State::active;
 }
 
-void Witness::print(const List<Vigil>& vigils) const {
+void Witness::print(const List<Vigil>& vigils, std::string_view heading) {
+  printed_ = true;
   flush_output();
   const Job& job = engine_.job();
   const explain::Snapshots own{{job.rank(), take_snapshot(engine_, vigils, pulse_)}};
   const std::string text =
-      fmt::format("mprt: {}\n{}",
-                  engine_.locate(fmt::format("no message has come or gone for {} s.",
-                                             engine_.settings().explain_after.count())),
+      fmt::format("mprt: {}\n{}", engine_.locate(heading),
                   explain::draw_picture(own, static_cast<std::size_t>(job.size())));
   std::fputs(text.c_str(), stderr);
 }

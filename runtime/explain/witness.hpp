@@ -29,7 +29,7 @@ class Witness {
   /// `state` is the most that can be said from the threads' whereabouts.
   void look(const List<Vigil>& vigils, explain::State state, Clock::time_point now);
   [[nodiscard]] explain::State judge(const List<Vigil>& vigils) const;
-  void print(const List<Vigil>& vigils) const;
+  void print(const List<Vigil>& vigils, std::string_view heading);
 
   Engine& engine_;
   Line line_;

@@ -63,6 +63,12 @@ void missing_collective(Scene& scene) {
   receive_from(scene.world, 0);
 }
 
+void broadcast_to_a_receive(Scene& scene) {
+  int value = 42;
+  if (scene.rank() == 1) return receive_from(scene.world, 0);
+  scene.world.broadcast(value, 0);
+}
+
 void early_finalize(Scene& scene) {
   if (scene.rank() == 0) receive_from(scene.world, 1);
 }
@@ -190,6 +196,7 @@ const Scenario all[] = {{"send_cycle", send_cycle},
                         {"wrong_tag", wrong_tag},
                         {"wrong_communicator", wrong_communicator},
                         {"missing_collective", missing_collective},
+                        {"broadcast_to_a_receive", broadcast_to_a_receive},
                         {"early_finalize", early_finalize},
                         {"disagreement", disagreement},
                         {"stuck_threads", stuck_threads, Threads::multiple},

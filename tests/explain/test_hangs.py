@@ -70,7 +70,7 @@ def jobs(build: Build) -> Iterator[Jobs]:
                 start(f"{name} {transport}", *words, MPRT_BTL=transport)
         for what in DISAGREEMENTS:
             start(what, "-n", 3, situations, "disagreement", what)
-        for name in ["wrong_communicator", "stuck_threads", "unwinding"]:
+        for name in ["wrong_communicator", "broadcast_to_a_receive", "stuck_threads", "unwinding"]:
             start(name, "-n", 2, situations, name)
         start("example", "-n", 2, build.path("examples/deadlock"))
         start("probing", "-n", 2, build.path("tests/explain/probing"))
@@ -104,6 +104,18 @@ def test_what_the_ranks_had_printed_is_not_lost(jobs: Jobs) -> None:
 def test_collectives_that_disagree_are_named(jobs: Jobs, what: str) -> None:
     heading = "Collectives do not agree on MPI_COMM_WORLD:"
     assert_deadlock(jobs[what].result(), heading, *DISAGREEMENTS[what])
+
+
+def test_a_collective_whose_root_has_left_is_named(jobs: Jobs) -> None:
+    assert_deadlock(jobs["broadcast_to_a_receive"].result(), "rank 1 has not called broadcast #0")
+
+
+def test_a_program_that_was_started_alone_says_why_it_hangs(build: Build) -> None:
+    with running(build.path(SITUATIONS), "send_cycle", stderr=subprocess.STDOUT) as alone:
+        assert_says(
+            "".join(alone.lines(3)), "deadlock: the job has no other", "waits to send 1 MiB"
+        )
+        assert alone.poll() is None
 
 
 def test_a_near_miss_names_both_communicators_and_the_ranks_of_the_job(jobs: Jobs) -> None:
