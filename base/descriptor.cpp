@@ -33,12 +33,12 @@ void set_nonblocking(int descriptor) {
           "make a descriptor non-blocking");
 }
 
-Event::Event()
+EventDescriptor::EventDescriptor()
     : Descriptor(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
 
-void Event::signal() const noexcept { ::eventfd_write(get(), 1); }
+void EventDescriptor::signal() const noexcept { ::eventfd_write(get(), 1); }
 
-void Event::clear() const noexcept {
+void EventDescriptor::clear() const noexcept {
   eventfd_t count = 0;
   ::eventfd_read(get(), &count);
 }

@@ -37,9 +37,9 @@ class Descriptor {
 void set_nonblocking(int descriptor);
 
 /// A descriptor that is readable from signal() to clear(). Any thread may call either.
-class Event : public Descriptor {
+class EventDescriptor : public Descriptor {
  public:
-  Event();
+  EventDescriptor();
   void signal() const noexcept;
   void clear() const noexcept;
 };

@@ -71,7 +71,7 @@ class Wakeup {
   void signal() const noexcept { event_.signal(); }
 
  private:
-  Event event_;
+  EventDescriptor event_;
   Poller::Watch watch_;
 };
 

@@ -170,8 +170,9 @@ const Flag& find_flag(const std::string& written) {
         "{} is Open MPI's. mprt takes variables, such as -x MPRT_BTL=tcp,self; mpinfo lists them.",
         quote(written));
   }
-  if (name == "env" || name == "genv")
+  if (name == "env" || name == "genv") {
     refuse("{} is MPICH's. Write -x NAME=VALUE.", quote(written));
+  }
   const std::string near = nearest(name, known);
   if (near.empty()) refuse("unknown option {}. See `mprun --help`.", quote(written));
   refuse("unknown option {}. The nearest is {}; see `mprun --help`.", quote(written),

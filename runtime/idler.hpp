@@ -72,7 +72,7 @@ class Idler {
   bool oversubscribed_ = false;
   Engine& engine_;
   Poller& poller_;
-  Event alarm_;  // Not in the poller, where another thread might silence it.
+  EventDescriptor alarm_;  // Not in the poller, where another thread might silence it.
   std::chrono::microseconds spin_time_;
   std::chrono::nanoseconds glanced_{};
   Recorder* recorder_ = nullptr;

@@ -22,8 +22,8 @@ class Background {
   void acknowledge() const { news_.clear(); }
 
  private:
-  Event news_;
-  Event stop_;
+  EventDescriptor news_;
+  EventDescriptor stop_;
   std::thread thread_;
 };
 

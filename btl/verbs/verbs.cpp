@@ -1,5 +1,4 @@
 // The BTL itself: takes completions and the devices' events, and hands each to its connection.
-
 #include "btl/verbs/cache.hpp"
 #include "btl/verbs/stations.hpp"
 

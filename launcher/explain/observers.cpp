@@ -1,4 +1,3 @@
-
 #include "launcher/explain/inquiry.hpp"
 #include "launcher/explain/other_mpi.hpp"
 #include "launcher/explain/report.hpp"
